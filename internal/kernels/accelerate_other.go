@@ -1,0 +1,3 @@
+package kernels
+
+func accelerate(t *table) *table { return t }
