@@ -18,3 +18,5 @@
 // assembly replaces it unless the build tag purego is set. The two agree bit
 // for bit, NaN payloads aside.
 package kernels
+
+//go:generate go run -C asm . -pkg kernels -out ../avx2_amd64.s -stubs ../avx2_amd64.go

@@ -17,9 +17,9 @@ type Operand struct {
 // Combine folds one or more operands from the left, and stores a partial
 // result in dst.
 //
-// dst may be exactly the memory of any operand of the same width, and must not
-// overlap one otherwise. Lengths that disagree are a bug in the caller, and
-// panic before anything is written.
+// dst holds whole values. It may be exactly the memory of any operand of the
+// same width, and must not overlap one otherwise. An operand of another length
+// is a bug in the caller, and panics before anything is written.
 func (r *Reduction) Combine(dst []byte, operands []Operand, s *Scratch) {
 	if r.isPair(dst, operands) && !r.widens() {
 		r.runPair(r.merge, dst, operands)

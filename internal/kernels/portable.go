@@ -14,7 +14,12 @@ type (
 // which amd64 and arm64 allow.
 func view[T any](b []byte) []T {
 	var zero T
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b))/unsafe.Sizeof(zero))
+	count := uintptr(len(b)) / unsafe.Sizeof(zero)
+	if count == 0 {
+		// A *T here would reach past b, which the race detector rejects.
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), count)
 }
 
 // unaryViews and binaryViews give their results one length, which lets the
