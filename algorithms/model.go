@@ -1,0 +1,145 @@
+package algorithms
+
+// medium is what the model knows of a kind of link. Times are in nanoseconds.
+type medium struct {
+	latency       float64
+	write, read   float64 // per system call
+	send, receive float64 // per byte, on a core
+	wire          float64 // per byte, on the host's network interface
+}
+
+var (
+	sharedMemory = medium{latency: 150, send: 0.04}
+	loopback     = medium{latency: 1000, write: 2500, read: 700, send: 0.11, receive: 0.09}
+	network      = medium{latency: 25000, write: 2500, read: 700, send: 0.11, receive: 0.09, wire: 0.8}
+)
+
+const (
+	perFrame      = 60   // at each end
+	perByteFolded = 0.02 // for each operand
+	perByteCopied = 0.04
+	// perSwitch is the price of each rank that must have a turn on a core before a waiting one.
+	perSwitch = 700
+)
+
+// load is time as a function of a chunk's size.
+type load struct {
+	fixed float64
+	// Per byte of a chunk: as elements, and as partial results, which may be wider.
+	plain, partial float64
+}
+
+func (l *load) add(fixed, perByte float64, partial bool) {
+	l.fixed += fixed
+	if partial {
+		l.partial += perByte
+	} else {
+		l.plain += perByte
+	}
+}
+
+func (l load) at(bytes, widening float64) float64 {
+	return l.fixed + bytes*(l.plain+widening*l.partial)
+}
+
+// path is the longest chain of steps that leads to a value.
+type path struct {
+	load
+	rounds  int
+	waiting float64 // the part of load.fixed in which no core works
+}
+
+func (p path) longer(q path) path {
+	if q.rounds > p.rounds || q.rounds == p.rounds && q.at(1<<10, 1) > p.at(1<<10, 1) {
+		return q
+	}
+	return p
+}
+
+// meter adds up what an algorithm asks of each rank and each host.
+type meter struct {
+	places   []Place
+	hostOf   []int
+	crowding []float64 // by host: ranks per core
+	ranks    []load
+	hosts    []struct{ cores, out, in load }
+	sent     []load // by rank: frames, and blocks of each width
+	critical path
+}
+
+func newMeter(t *Topology) *meter {
+	hosts := t.hosts()
+	size := len(t.Places)
+	m := &meter{
+		places: t.Places, hostOf: make([]int, size), ranks: make([]load, size), sent: make([]load, size),
+		hosts: make([]struct{ cores, out, in load }, len(hosts)),
+	}
+	for host, ranks := range hosts {
+		for _, rank := range ranks {
+			m.hostOf[rank] = host
+		}
+		m.crowding = append(m.crowding, float64(len(ranks))/float64(max(1, t.Places[ranks[0]].Cores)))
+	}
+	return m
+}
+
+func (m *meter) between(a, b int) medium {
+	switch {
+	case m.hostOf[a] != m.hostOf[b]:
+		return network
+	case m.places[a].SharedMemory && m.places[b].SharedMemory:
+		return sharedMemory
+	default:
+		return loopback
+	}
+}
+
+// work charges a rank's core, and the path that the work lies on.
+func (m *meter) work(p *path, rank int, fixed, perByte float64, partial bool) {
+	p.add(fixed, perByte, partial)
+	m.ranks[rank].add(fixed, perByte, partial)
+	cores := float64(max(1, m.places[rank].Cores))
+	m.hosts[m.hostOf[rank]].cores.add(fixed/cores, perByte/cores, partial)
+}
+
+// move charges a transfer. One that joins a batch needs no system call of its own.
+func (m *meter) move(v value, to int, joins bool) path {
+	link, p := m.between(v.rank, to), v.path
+	if joins {
+		p.fixed += link.write + link.read
+		link.write, link.read = 0, 0
+	}
+	m.work(&p, v.rank, perFrame+link.write, link.send, v.partial)
+	m.work(&p, to, perFrame+link.read, link.receive, v.partial)
+	m.hosts[m.hostOf[v.rank]].out.add(0, link.wire, v.partial)
+	m.hosts[m.hostOf[to]].in.add(0, link.wire, v.partial)
+	m.sent[v.rank].add(1, 1, v.partial)
+
+	wait := link.latency
+	if crowding := m.crowding[m.hostOf[to]]; crowding > 1 {
+		wait += perSwitch * crowding
+	}
+	p.add(wait, link.wire, v.partial)
+	p.waiting += wait
+	p.rounds++
+	return p
+}
+
+func (m *meter) fold(operands []value) path {
+	var p path
+	for _, v := range operands {
+		p = p.longer(v.path)
+	}
+	for _, v := range operands {
+		m.work(&p, v.rank, 0, perByteFolded, v.partial)
+	}
+	m.work(&p, operands[0].rank, 0, perByteFolded, false)
+	return p
+}
+
+func (m *meter) output(v value) {
+	if !v.folded {
+		m.work(&v.path, v.rank, 0, perByteCopied, false)
+	}
+	m.critical = m.critical.longer(v.path)
+}
