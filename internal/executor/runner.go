@@ -1,0 +1,152 @@
+package executor
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/muster/muster/internal/env"
+)
+
+// The states of a ticket.
+const (
+	running uint32 = iota
+	parked
+	finished
+)
+
+// enterTries bounds a caller's wait for the loop. After it, the holder does the caller's work.
+const enterTries = 64
+
+// Run implements env.Runner.
+func (l *Loop) Run(ctx context.Context, t *env.Ticket) bool {
+	if t.Wake == nil {
+		t.Wake = make(chan struct{}, 1)
+	}
+	t.State.Store(running)
+	if l.submit(t) {
+		turns := 0
+		l.spin(func() bool {
+			turns++
+			return t.State.Load() == finished || turns%turnsPerClockRead == 0 && ctx.Err() != nil
+		})
+		l.leave()
+	}
+	if t.State.Load() == finished || !t.State.CompareAndSwap(running, parked) {
+		return true
+	}
+	select {
+	case <-t.Wake:
+		return true
+	case <-ctx.Done():
+		l.cancel(t)
+		<-t.Wake
+		return false // The cancellation may still be in the inbox.
+	}
+}
+
+// Start implements env.Runner.
+func (l *Loop) Start(ctx context.Context, t *env.Ticket) {
+	t.Wake = make(chan struct{})
+	begun := make(chan struct{})
+	t.Unwatch = context.AfterFunc(ctx, func() {
+		<-begun
+		l.cancel(t)
+	})
+	if l.submit(t) {
+		l.leave()
+	}
+	close(begun)
+}
+
+// Wait implements env.Runner.
+func (l *Loop) Wait(t *env.Ticket) {
+	if t.State.Load() != finished && l.enter() {
+		l.spin(func() bool { return t.State.Load() == finished })
+		l.leave()
+	}
+	<-t.Wake
+}
+
+// Poll implements env.Runner.
+func (l *Loop) Poll(t *env.Ticket) bool { return t.State.Load() == finished }
+
+// Finish implements env.Runner.
+func (l *Loop) Finish(t *env.Ticket) {
+	l.unfinished--
+	l.visited = true
+	wake, unwatch := t.Wake, t.Unwatch
+	was := t.State.Swap(finished)
+	if unwatch != nil {
+		unwatch()
+		close(wake)
+	} else if was == parked {
+		wake <- struct{}{}
+	}
+}
+
+// submit begins t, or has the holder begin it. It reports whether the caller now holds the loop.
+func (l *Loop) submit(t *env.Ticket) bool {
+	if !l.enter() {
+		if l.Post(func() { l.begin(t) }) {
+			return false
+		}
+		l.hold.Lock()
+	}
+	if l.inbox.full.Load() {
+		l.turn() // The same goroutine may have posted a call that must come first.
+	}
+	l.begin(t)
+	l.settle()
+	return true
+}
+
+func (l *Loop) begin(t *env.Ticket) {
+	l.unfinished++
+	t.Task.Begin()
+}
+
+func (l *Loop) cancel(t *env.Ticket) {
+	l.Post(func() {
+		if t.State.Load() != finished {
+			t.Task.Cancel()
+		}
+	})
+}
+
+// enter tries to take the loop for a caller.
+func (l *Loop) enter() bool {
+	if !l.hold.TryLock() && !l.contend() {
+		l.endNap() // The background goroutine may have stepped aside in vain.
+		return false
+	}
+	l.visited = true
+	if l.asleep {
+		// What the sleeper watches is about to go out of date.
+		l.asleep = false
+		l.links.Wake()
+		l.links.Disarm()
+	}
+	return true
+}
+
+// contend asks the background goroutine to step aside, should it be the holder.
+func (l *Loop) contend() bool {
+	l.wanted.Add(1)
+	defer l.wanted.Add(-1)
+	for range enterTries {
+		runtime.Gosched()
+		if l.hold.TryLock() {
+			return true
+		}
+	}
+	return false
+}
+
+// leave lets go of the loop, and hands any work that is left to the background goroutine.
+func (l *Loop) leave() {
+	busy := l.busy()
+	l.hold.Unlock()
+	if busy || l.inbox.full.Load() {
+		l.endNap()
+	}
+}

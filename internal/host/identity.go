@@ -1,0 +1,40 @@
+package host
+
+import (
+	"hash/fnv"
+	"math/rand/v2"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/muster/muster/messages"
+)
+
+var process = rand.Uint64()
+
+func describe(id, address string, rank *int) *messages.Member {
+	hostname, _ := os.Hostname() // It is only a label.
+	m := &messages.Member{
+		Id: id, Address: address, Hostname: hostname, Host: hostKey(hostname), Process: process, Cores: int32(runtime.NumCPU()),
+	}
+	if rank != nil {
+		m.Rank = new(int32(*rank))
+	}
+	return m
+}
+
+// hostKey tells hosts apart where names do not: containers share names, and kernels.
+// Off Linux both files are absent, and the name has to do.
+func hostKey(hostname string) uint64 {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	namespace, _ := os.Readlink("/proc/self/ns/net")
+	if len(boot) == 0 {
+		namespace += hostname
+	}
+	h := fnv.New64a()
+	h.Write(append(boot, namespace...))
+	return h.Sum64()
+}
+
+// Variable returns one of the MUSTER_* variables, less any white space that a file gave it.
+func Variable(name string) string { return strings.TrimSpace(os.Getenv("MUSTER_" + name)) }

@@ -1,0 +1,76 @@
+package host
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/muster/muster/internal/transport"
+)
+
+// minSecret keeps a secret beyond guessing by someone who has recorded a handshake.
+const minSecret = 16
+
+func keysFor(o Options, p *port) (*transport.Keys, error) {
+	secret, err := secretFor(o, p)
+	if err != nil {
+		return nil, err
+	}
+	if secret = strings.TrimSpace(secret); len(secret) < minSecret {
+		return nil, fmt.Errorf("the secret has %d characters, and needs at least %d", len(secret), minSecret)
+	}
+	return transport.DeriveKeys(secret, o.Job)
+}
+
+func secretFor(o Options, p *port) (string, error) {
+	switch {
+	case o.Secret != "":
+		return o.Secret, nil
+	case !p.streams.Addr().(*net.TCPAddr).IP.IsLoopback() || !p.advertise.IP.IsLoopback():
+		return "", errors.New("a group that reaches beyond this host needs a secret; give every member the same MUSTER_SECRET or Config.Secret")
+	case o.Size == 1:
+		return rand.Text(), nil
+	}
+	secret, err := userSecret()
+	if err != nil {
+		return "", fmt.Errorf("cannot keep a secret for this user: %w; set MUSTER_SECRET or Config.Secret instead", err)
+	}
+	return secret, nil
+}
+
+// userSecret reads the secret that one user's members on this host share, or makes it.
+func userSecret() (string, error) {
+	dir, err := os.UserConfigDir()
+	if err != nil {
+		return "", err
+	}
+	path := filepath.Join(dir, "muster", "secret")
+	secret, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = createSecret(path); err == nil {
+			secret, err = os.ReadFile(path)
+		}
+	}
+	return string(secret), err
+}
+
+// createSecret links a whole file into place, so that of members that start together one wins.
+func createSecret(path string) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	draft := path + "." + rand.Text()
+	defer func() { _ = os.Remove(draft) }()
+	if err := os.WriteFile(draft, []byte(rand.Text()+"\n"), 0o600); err != nil {
+		return err
+	}
+	if err := os.Link(draft, path); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return nil
+}

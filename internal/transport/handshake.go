@@ -1,0 +1,205 @@
+package transport
+
+import (
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+
+	"google.golang.org/protobuf/encoding/protodelim"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/messages"
+)
+
+const (
+	// WireVersion changes whenever members of two releases could misread each other.
+	WireVersion = 1
+
+	maxHandshakeMessage = 4 << 10
+	nonceSize           = 32
+)
+
+// Refusal is a handshake that failed for a reason that trying again cannot change.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+const errSecret = Refusal("it has another secret")
+
+var errCrossed = errors.New("the peer dialed at the same moment")
+
+// Conn is an authenticated connection.
+type Conn struct {
+	net.Conn // TLS, or else the socket
+	socket   net.Conn
+	wire     *tlsWire // beneath TLS, if that is on
+
+	key, nonces []byte
+}
+
+func (c *Conn) send(m proto.Message) error {
+	_, err := protodelim.MarshalTo(c, m)
+	return err
+}
+
+func (c *Conn) receive(m proto.Message) error {
+	return protodelim.UnmarshalOptions{MaxSize: maxHandshakeMessage}.UnmarshalFrom(unbuffered{c}, m)
+}
+
+// unbuffered never reads past a message, since frames may follow it at once.
+type unbuffered struct{ io.Reader }
+
+func (u unbuffered) ReadByte() (byte, error) {
+	var b [1]byte
+	_, err := io.ReadFull(u, b[:])
+	return b[0], err
+}
+
+func (c *Conn) mac(role string, body []byte) []byte {
+	h := hmac.New(sha256.New, c.key)
+	h.Write([]byte(role))
+	h.Write(c.nonces)
+	h.Write(body)
+	return h.Sum(nil)
+}
+
+func (c *Conn) sendSigned(role string, m proto.Message) error {
+	body, err := proto.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return c.send(&messages.Signed{Body: body, Mac: c.mac(role, body)})
+}
+
+func (c *Conn) receiveSigned(role string, m proto.Message) error {
+	var signed messages.Signed
+	if err := c.receive(&signed); err != nil {
+		return err
+	}
+	if !hmac.Equal(signed.Mac, c.mac(role, signed.Body)) {
+		return errSecret
+	}
+	return proto.Unmarshal(signed.Body, m)
+}
+
+func (c *Conn) startTLS(keys *Keys, side func(net.Conn, *tls.Config) *tls.Conn) error {
+	config, err := keys.tls()
+	if err != nil {
+		return err
+	}
+	c.wire = &tlsWire{Conn: c.socket}
+	secure := side(c.wire, config)
+	c.Conn = secure
+	err = secure.Handshake()
+	if _, stranger := errors.AsType[*tls.CertificateVerificationError](err); stranger {
+		return errSecret
+	}
+	return err
+}
+
+// greet trades hellos, and returns the other side's. Neither waits for the other's first.
+func (e *Endpoint) greet(c *Conn) (mine, theirs *messages.Hello, err error) {
+	mine = &messages.Hello{WireVersion: WireVersion, Nonce: make([]byte, nonceSize), Tls: e.wantsTLS(c.socket)}
+	theirs = &messages.Hello{}
+	_, _ = rand.Read(mine.Nonce) // It never fails.
+	if err := c.send(mine); err != nil {
+		return nil, nil, err
+	}
+	if err := c.receive(theirs); err != nil {
+		return nil, nil, fmt.Errorf("no greeting: %w", err)
+	}
+	if theirs.WireVersion != WireVersion {
+		return nil, nil, Refusal(fmt.Sprintf("it speaks wire version %d, and this member speaks %d", theirs.WireVersion, WireVersion))
+	}
+	if len(theirs.Nonce) != nonceSize {
+		return nil, nil, Refusal("it is not a Muster member")
+	}
+	return mine, theirs, nil
+}
+
+func (e *Endpoint) wantsTLS(socket net.Conn) bool {
+	remote, isTCP := socket.RemoteAddr().(*net.TCPAddr)
+	if !isTCP || e.Encryption != EncryptOffHost {
+		return isTCP && e.Encryption == EncryptAlways
+	}
+	return !remote.IP.IsLoopback() && !remote.IP.Equal(socket.LocalAddr().(*net.TCPAddr).IP)
+}
+
+// open greets, and starts TLS if either side wants it.
+func (e *Endpoint) open(socket net.Conn, dialed bool) (*Conn, error) {
+	c := &Conn{Conn: socket, socket: socket, key: e.Keys.handshake}
+	first, second, err := e.greet(c)
+	if err != nil {
+		return nil, err
+	}
+	side := tls.Client
+	if !dialed {
+		first, second, side = second, first, tls.Server
+	}
+	c.nonces = append(first.Nonce, second.Nonce...)
+	if first.Tls || second.Tls {
+		err = c.startTLS(e.Keys, side)
+	}
+	return c, err
+}
+
+const dialerRole, listenerRole = "dialer", "listener"
+
+// introduce is the dialer's side of the handshake.
+func (e *Endpoint) introduce(socket net.Conn, intro *messages.Introduction) (*Conn, error) {
+	c, err := e.open(socket, true)
+	if err != nil {
+		return nil, err
+	}
+	intro.Job, intro.Size, intro.From = e.Job, int32(e.Size), e.ID
+	if err := c.sendSigned(dialerRole, intro); err != nil {
+		return nil, err
+	}
+	var answer messages.Answer
+	switch err := c.receiveSigned(listenerRole, &answer); {
+	case err != nil:
+		return nil, err
+	case answer.Refusal != "":
+		return nil, Refusal(answer.Refusal)
+	case answer.Crossed:
+		return nil, errCrossed
+	}
+	return c, nil
+}
+
+// admit is the listener's side, up to the answer, which the caller sends.
+func (e *Endpoint) admit(socket net.Conn) (*Conn, *messages.Introduction, error) {
+	c, err := e.open(socket, false)
+	if err != nil {
+		return nil, nil, err
+	}
+	intro := &messages.Introduction{}
+	if err := c.receiveSigned(dialerRole, intro); err != nil {
+		// A stranger gets nothing that was made with the key.
+		return nil, nil, errors.Join(err, c.send(&messages.Signed{}))
+	}
+	if refusal := e.objection(intro); refusal != "" {
+		return nil, nil, errors.Join(Refusal(refusal), c.answer(&messages.Answer{Refusal: refusal}))
+	}
+	return c, intro, nil
+}
+
+func (c *Conn) answer(a *messages.Answer) error { return c.sendSigned(listenerRole, a) }
+
+// objection is worded for the dialer.
+func (e *Endpoint) objection(intro *messages.Introduction) string {
+	switch {
+	case intro.Job != e.Job:
+		return fmt.Sprintf("it belongs to job %q, and this member to %q", e.Job, intro.Job)
+	case int(intro.Size) != e.Size:
+		return fmt.Sprintf("its group has size %d, and this member was given size %d", e.Size, intro.Size)
+	case intro.Purpose == messages.Introduction_LINK && intro.To != e.ID:
+		return "another process has that address now"
+	}
+	return ""
+}

@@ -1,0 +1,41 @@
+package transport
+
+import (
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls here cannot block, so they skip the Go scheduler.
+
+func yield() { _, _, _ = syscall.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+
+// pollNow reports whether any descriptor is ready.
+func pollNow(fds []unix.PollFd) bool {
+	var now unix.Timespec
+	n, _, errno := syscall.RawSyscall6(unix.SYS_PPOLL,
+		uintptr(unsafe.Pointer(&fds[0])), uintptr(len(fds)), uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return errno == 0 && n > 0
+}
+
+func (s *plain) read(buffers [][]byte) (int, error) { return s.transfer(unix.SYS_RECVMSG, buffers, 0) }
+
+func (s *plain) write(buffers [][]byte) (int, error) {
+	return s.transfer(unix.SYS_SENDMSG, buffers, unix.MSG_NOSIGNAL)
+}
+
+func (s *plain) transfer(call uintptr, buffers [][]byte, flags uintptr) (int, error) {
+	var vectors [maxBuffers]unix.Iovec
+	for i, b := range buffers {
+		vectors[i].Base = unsafe.SliceData(b)
+		vectors[i].SetLen(len(b))
+	}
+	message := unix.Msghdr{Iov: &vectors[0]}
+	message.SetIovlen(len(buffers))
+	n, _, errno := syscall.RawSyscall(call, uintptr(s.fd), uintptr(unsafe.Pointer(&message)), flags)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
