@@ -1,0 +1,341 @@
+package actors
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/messages"
+)
+
+// Ranks agree on a call with no round trip, by the digest on each frame. This file is
+// for when that is not enough. Ranks that disagree may never exchange a frame, so a call
+// that stalls asks the ranks that it waits on. A wrong digest, or a timeout, asks every
+// rank, so that the error can say who holds which value, or who is missing.
+
+const (
+	// tickEvery paces the search for stalled calls. A call has stalled at its second tick.
+	tickEvery = 100 * time.Millisecond
+	// lastReportCount is how many calls a rank describes to its peers as it leaves.
+	lastReportCount = 256
+)
+
+// inquiry is a question to every rank, named by how long it waits for their answers.
+type inquiry time.Duration
+
+const (
+	timeoutInquiry  = inquiry(50 * time.Millisecond)
+	mismatchInquiry = inquiry(300 * time.Millisecond)
+)
+
+// talk is what the ranks have said about a call.
+type talk struct {
+	reports map[int]*messages.CallReport
+	// askers are told when this rank makes the call, and if it fails.
+	askers   []int
+	disputed bool
+	inquiry  inquiry
+	answered map[int]bool
+}
+
+// Messages to a group.
+type (
+	tick        struct{}
+	reportsFrom struct {
+		rank int
+		*messages.CallReports
+	}
+	// stalledOn is a collective's answer to whoIsAwaited.
+	stalledOn struct {
+		key   callKey
+		ranks []int
+	}
+	verdictDue callKey
+)
+
+func (c *call) talking() *talk {
+	if c.talk == nil {
+		c.talk = &talk{reports: make(map[int]*messages.CallReport)}
+	}
+	return c.talk
+}
+
+// watch arms the tick. A stream of short calls thus costs one timer in 100 ms.
+func (g *Group) watch() {
+	if !g.ticking {
+		g.ticking = true
+		g.node.Clock.After(tickEvery, g.onTick)
+	}
+}
+
+func (g *Group) tick() {
+	g.ticking = false
+	for c := range g.calls.all() {
+		if c.request == nil || c.failure != nil {
+			continue
+		}
+		switch c.ticks++; {
+		case c.ticks < 2:
+			g.watch()
+		case c.talk != nil && c.talk.disputed:
+			g.inquire(c, mismatchInquiry)
+		case c.ticks == 2 && c.worker != nil:
+			g.node.send(c.worker.pid, whoIsAwaited{})
+		}
+	}
+}
+
+func (g *Group) askAwaited(m stalledOn) {
+	if c := g.calls.find(m.key); c != nil && c.failure == nil {
+		g.report(c, m.ranks, true)
+	}
+}
+
+// others returns the other ranks of a call.
+func (g *Group) others(*call) []int {
+	ranks := make([]int, 0, g.Size())
+	for rank := range g.Size() {
+		if rank != g.rank {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+func (r *record) report(state messages.CallReport_State) *messages.CallReport {
+	return &messages.CallReport{
+		Stream: r.stream, Sequence: r.sequence, State: state, Digest: r.digest, Call: r.message(), Failure: r.failure,
+	}
+}
+
+// standing returns where this rank stands in a call.
+func (g *Group) standing(key callKey) *messages.CallReport {
+	if !g.made(key) {
+		return &messages.CallReport{Stream: key.stream, Sequence: key.sequence, State: messages.CallReport_ABSENT}
+	}
+	if c := g.calls.find(key); c != nil {
+		return c.report(messages.CallReport_RUNNING)
+	}
+	if r := g.flight.find(key); r != nil {
+		return r.report(messages.CallReport_FINISHED)
+	}
+	return &messages.CallReport{Stream: key.stream, Sequence: key.sequence, State: messages.CallReport_FORGOTTEN}
+}
+
+func (g *Group) report(c *call, ranks []int, inquiry bool) {
+	report := g.standing(c.callKey)
+	report.Inquiry = inquiry
+	for _, rank := range ranks {
+		g.sendReport(rank, report)
+	}
+}
+
+func (g *Group) sendReport(rank int, report *messages.CallReport) {
+	if g.gone[rank] == nil {
+		g.node.send(g.remote(rank), g.reportsFrame(&messages.CallReports{Reports: []*messages.CallReport{report}}))
+	}
+}
+
+func (g *Group) reportsFrame(reports *messages.CallReports) *env.Outgoing {
+	return g.node.controlFrame(&messages.Control{Body: &messages.Control_Reports{Reports: reports}}, g.rank)
+}
+
+// lastReports describes the last calls, since a rank that has left cannot be asked.
+func (g *Group) lastReports() *env.Outgoing {
+	last := &messages.CallReports{Closed: true}
+	for r := range g.flight.newest() {
+		if last.Reports = append(last.Reports, r.report(messages.CallReport_FINISHED)); len(last.Reports) == lastReportCount {
+			break
+		}
+	}
+	f := g.reportsFrame(last)
+	f.To = g.id
+	return f
+}
+
+func (g *Group) hear(m reportsFrom) {
+	if m.rank >= g.Size() {
+		return
+	}
+	for _, report := range m.Reports {
+		key := callKey{report.Stream, report.Sequence}
+		if report.Inquiry {
+			g.sendReport(m.rank, g.standing(key))
+		}
+		if c := g.callFor(key); c != nil {
+			g.weigh(c, m.rank, report)
+		} else if report.Call != nil && report.Failure == nil && !m.Closed {
+			g.checkLate(key, m.rank, report.Digest)
+		}
+	}
+	if m.Closed {
+		g.lose(m.rank, errLeft)
+	}
+}
+
+func (g *Group) weigh(c *call, rank int, report *messages.CallReport) {
+	if c.failure != nil {
+		return
+	}
+	t := c.talking()
+	if report.Inquiry && !slices.Contains(t.askers, rank) {
+		t.askers = append(t.askers, rank)
+	}
+	if report.Failure != nil {
+		c.failure = report.Failure
+		if c.request != nil {
+			g.report(c, t.askers, false)
+		}
+		g.unwind(c)
+		return
+	}
+	t.reports[rank] = report
+	if t.answered != nil {
+		t.answered[rank] = true
+	}
+	if c.request != nil {
+		g.compare(c, report)
+		g.concludeIfHeard(c)
+	}
+}
+
+// catchUp deals with what was said before this rank made the call.
+func (g *Group) catchUp(c *call) {
+	g.report(c, c.talk.askers, false)
+	for _, rank := range slices.Sorted(maps.Keys(c.talk.reports)) {
+		g.compare(c, c.talk.reports[rank])
+	}
+	g.concludeIfHeard(c)
+}
+
+func (c *call) conflictsWith(report *messages.CallReport) bool {
+	return report.Digest != c.digest && (report.State == messages.CallReport_RUNNING || report.State == messages.CallReport_FINISHED)
+}
+
+func (g *Group) compare(c *call, report *messages.CallReport) {
+	if !c.conflictsWith(report) {
+		return
+	}
+	c.talk.disputed = true
+	if report.Inquiry {
+		// The asker will reach the verdict, so that not every rank has to ask every other.
+		c.ticks = 0
+		g.watch()
+	} else {
+		g.inquire(c, mismatchInquiry)
+	}
+}
+
+// suspect takes a frame whose digest is wrong.
+func (g *Group) suspect(c *call, rank int, digest uint64) {
+	if t := c.talking(); t.reports[rank].GetCall() == nil {
+		t.reports[rank] = &messages.CallReport{State: messages.CallReport_RUNNING, Digest: digest}
+	}
+	c.talk.disputed = true
+	g.inquire(c, mismatchInquiry)
+}
+
+// checkLate takes a digest for a call that is over on this rank.
+func (g *Group) checkLate(key callKey, rank int, digest uint64) {
+	if r := g.flight.find(key); r != nil && r.failure == nil && r.digest != digest {
+		g.node.Log.Warn("a rank disagrees on a call that has returned here", "call", g.callName(r, ""), "rank", rank, "here", r.message())
+	}
+}
+
+// inquire asks every rank about a call. A shorter inquiry takes over from a longer one.
+func (g *Group) inquire(c *call, kind inquiry) {
+	t := c.talking()
+	if c.failure != nil || t.inquiry != 0 && t.inquiry <= kind {
+		return
+	}
+	if t.inquiry == 0 {
+		t.answered = make(map[int]bool)
+		g.report(c, g.others(c), true)
+	}
+	t.inquiry = kind
+	due := verdictDue(c.callKey)
+	wait := time.Duration(kind)
+	if g.allHeard(c) {
+		wait = 0
+	}
+	g.node.Clock.After(wait, func() { g.tell(due) })
+}
+
+// allHeard reports whether an inquiry has nothing more to learn. For a mismatch, a
+// rank that has yet to make the call is worth a short wait.
+func (g *Group) allHeard(c *call) bool {
+	t := c.talk
+	return !slices.ContainsFunc(g.others(c), func(rank int) bool {
+		absent := t.inquiry == mismatchInquiry && t.reports[rank].GetState() == messages.CallReport_ABSENT
+		return g.gone[rank] == nil && (!t.answered[rank] || absent)
+	})
+}
+
+func (g *Group) concludeIfHeard(c *call) {
+	t := c.talk
+	if t != nil && t.inquiry != 0 && c.failure == nil && len(t.answered)+len(g.goneList) >= len(g.others(c)) && g.allHeard(c) {
+		g.conclude(c)
+	}
+}
+
+func (g *Group) verdictDue(key verdictDue) {
+	if c := g.calls.find(callKey(key)); c != nil {
+		g.conclude(c)
+	}
+}
+
+func (g *Group) conclude(c *call) {
+	if c.talk.disputed {
+		g.fail(c, g.mismatch(c))
+		return
+	}
+	timeout := &messages.Failure{Cause: messages.Failure_TIMEOUT}
+	for _, rank := range g.others(c) {
+		state := c.talk.reports[rank].GetState()
+		if state == messages.CallReport_ABSENT || !c.talk.answered[rank] && state != messages.CallReport_FINISHED {
+			timeout.Ranks = append(timeout.Ranks, int32(rank))
+		}
+	}
+	g.fail(c, timeout)
+}
+
+// mismatch names the first field on which the reports differ.
+func (g *Group) mismatch(c *call) *messages.Failure {
+	reports := maps.Clone(c.talk.reports)
+	reports[g.rank] = c.report(messages.CallReport_RUNNING)
+	fields := reports[g.rank].Call.ProtoReflect().Descriptor().Fields()
+	for i := range fields.Len() {
+		if failure := poll(reports, string(fields.Get(i).Name()), fieldOf(fields.Get(i))); len(failure.Opinions) > 1 {
+			return failure
+		}
+	}
+	// The rank that differs has not said how.
+	return poll(reports, "digest", func(r *messages.CallReport) (string, bool) { return fmt.Sprintf("%x", r.Digest), r.Digest != 0 })
+}
+
+func fieldOf(field protoreflect.FieldDescriptor) func(*messages.CallReport) (string, bool) {
+	return func(r *messages.CallReport) (string, bool) {
+		return r.Call.ProtoReflect().Get(field).String(), r.Call != nil
+	}
+}
+
+// poll sorts the ranks by their value of one field.
+func poll(reports map[int]*messages.CallReport, field string, valueOf func(*messages.CallReport) (string, bool)) *messages.Failure {
+	failure := &messages.Failure{Cause: messages.Failure_MISMATCH, Field: field}
+	for _, rank := range slices.Sorted(maps.Keys(reports)) {
+		value, known := valueOf(reports[rank])
+		if !known {
+			continue
+		}
+		i := slices.IndexFunc(failure.Opinions, func(o *messages.Failure_Opinion) bool { return o.Value == value })
+		if i < 0 {
+			i, failure.Opinions = len(failure.Opinions), append(failure.Opinions, &messages.Failure_Opinion{Value: value})
+		}
+		failure.Opinions[i].Ranks = append(failure.Opinions[i].Ranks, int32(rank))
+	}
+	return failure
+}

@@ -1,0 +1,132 @@
+package actors
+
+import (
+	"iter"
+
+	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/internal/pool"
+	"github.com/muster/muster/messages"
+)
+
+// callKey names a call on every rank of a group: the n-th of its stream.
+type callKey struct{ stream, sequence uint64 }
+
+// record is what is kept of a call once it is over.
+type record struct {
+	callKey
+	descriptor
+	digest  uint64
+	failure *messages.Failure
+}
+
+// call is a group's state for one call, from the first that it hears of it. Peers
+// may be ahead, so that can be before the request.
+type call struct {
+	record
+	request *Request
+	job     job
+	lengths []byte
+	worker  *collective
+	// early holds packets for a job that has not started.
+	early []*env.Packet
+	// ticks counts the group's ticks since the request.
+	ticks int
+	// cause is what went wrong, if that was on this rank.
+	cause error
+	// talk is nil until the ranks say anything about the call.
+	talk *talk
+
+	next *call // in its bucket
+}
+
+// callTable finds calls by key. Consecutive calls fall in different buckets, so a
+// look-up is one comparison, and far cheaper than a map's insert and delete.
+type callTable struct {
+	buckets [128]*call
+	free    pool.Of[call]
+}
+
+func (t *callTable) bucket(key callKey) **call {
+	return &t.buckets[(key.stream+key.stream>>32+key.sequence)%uint64(len(t.buckets))]
+}
+
+func (t *callTable) find(key callKey) *call {
+	c := *t.bucket(key)
+	for c != nil && c.callKey != key {
+		c = c.next
+	}
+	return c
+}
+
+func (t *callTable) add(key callKey) *call {
+	c, bucket := t.free.Get(), t.bucket(key)
+	c.callKey, c.next, *bucket = key, *bucket, c
+	return c
+}
+
+// remove frees a call, and any packets that it still holds.
+func (t *callTable) remove(c *call) {
+	link := t.bucket(c.callKey)
+	for *link != c {
+		link = &(*link).next
+	}
+	*link = c.next
+	for _, p := range c.early {
+		p.Release()
+	}
+	c.early, c.job.src, c.job.dst = c.early[:0], nil, nil
+	c.request, c.failure, c.cause, c.talk, c.ticks, c.digest = nil, nil, nil, nil, 0, 0
+	t.free.Put(c)
+}
+
+// all yields every call. The one yielded may be removed.
+func (t *callTable) all() iter.Seq[*call] {
+	return func(yield func(*call) bool) {
+		for _, c := range t.buckets {
+			for c != nil {
+				next := c.next
+				if !yield(c) {
+					return
+				}
+				c = next
+			}
+		}
+	}
+}
+
+// flightLength is how many finished calls a group remembers.
+const flightLength = 1024
+
+// flightRecord holds a group's last calls, to answer peers that are behind.
+type flightRecord struct {
+	records []record
+	total   int
+}
+
+func (f *flightRecord) add(r *record) {
+	if len(f.records) < flightLength {
+		f.records = append(f.records, record{})
+	}
+	slot := &f.records[f.total%flightLength]
+	counts := append(slot.counts[:0], r.counts...)
+	*slot = *r
+	slot.counts = counts
+	f.total++
+}
+
+// newest yields the records, the latest first.
+func (f *flightRecord) newest() iter.Seq[*record] {
+	return func(yield func(*record) bool) {
+		for i := f.total - 1; i >= f.total-len(f.records) && yield(&f.records[i%flightLength]); i-- {
+		}
+	}
+}
+
+func (f *flightRecord) find(key callKey) *record {
+	for r := range f.newest() {
+		if r.callKey == key {
+			return r
+		}
+	}
+	return nil
+}

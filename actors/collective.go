@@ -1,0 +1,205 @@
+package actors
+
+import (
+	"slices"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/internal/fifo"
+	"github.com/muster/muster/internal/kernels"
+	"github.com/muster/muster/messages"
+)
+
+// job is a schedule, bound to buffers.
+type job struct {
+	route    *route
+	layout   algorithms.Layout
+	src, dst []byte
+	inPlace  bool
+
+	reduction             *kernels.Reduction
+	elemSize, partialSize int
+	chunkLen              int // in elements
+	stage                 uint32
+}
+
+// collective is the one interpreter. It runs a schedule once for each chunk, with a
+// window of chunks open at a time, so scratch memory does not grow with the payload.
+//
+// It is idle, or running a job. Trouble, or a panic, halts it until its group says to
+// abort. It then recalls its frames, and is idle again when the last is back. A restart
+// keeps only the knowledge of what it has borrowed.
+type collective struct {
+	group *Group
+	node  *node
+	pid   *actor.PID
+	// assigned is the group's note of whose job this is.
+	assigned *call
+
+	state state
+	*job
+	header messages.Header // what all of the job's frames share
+
+	// Chunks below base are finished, and those from there up to opened have a lane.
+	base, opened, chunks int
+	lanes                [algorithms.Window]lane
+	peers                []peerState
+	inFlight             int // frames that the links have not given back
+
+	ready    fifo.Queue[cellRef] // folds and copies that can run
+	operands []kernels.Operand
+	// worked is the bytes handled since the links last had a turn.
+	worked   int
+	yielding bool
+	onTurn   func()
+}
+
+type state uint8
+
+const (
+	idle state = iota
+	running
+	halted
+	aborting
+)
+
+// Messages to a collective, besides its *call and frames in both directions.
+type (
+	resume       struct{}
+	abort        struct{}
+	whoIsAwaited struct{}
+	rankGone     int
+)
+
+// turnEvery is how many bytes a collective may handle before the links get a turn.
+const turnEvery = 32 << 10
+
+func newCollective(g *Group) *collective {
+	c := &collective{group: g, node: g.node}
+	c.onTurn = func() {
+		if !g.closed {
+			c.node.send(c.pid, resume{})
+		}
+	}
+	return c
+}
+
+func (c *collective) Receive(ctx actor.Context) {
+	switch m := ctx.Message().(type) {
+	case *env.Packet:
+		c.receive(m)
+	case *env.Outgoing:
+		c.returned(m)
+	case *call:
+		c.start(m)
+	case resume:
+		c.worked, c.yielding = 0, false
+	case *arriving:
+		c.offerLanding((*env.Packet)(m))
+	case whoIsAwaited:
+		c.nameAwaited()
+	case rankGone:
+		c.checkLoss(int(m))
+	case abort:
+		c.abort()
+	case *actor.Restarting:
+		c.halt()
+	}
+	c.advance()
+}
+
+func (c *collective) start(call *call) {
+	c.state, c.job = running, &call.job
+	c.header = messages.Header{
+		Stream: call.stream, Sequence: call.sequence, Digest: call.digest, From: uint32(c.group.rank), Transfer: c.stage,
+	}
+	c.base, c.opened, c.chunks, c.worked = 0, 0, 1, 0
+	c.peers = slices.Grow(c.peers[:0], len(c.route.Peers))[:len(c.route.Peers)]
+	for i := range c.peers {
+		c.peers[i].reset()
+	}
+	for i := range c.route.Steps {
+		step := &c.route.Steps[i]
+		if length := c.span(step).Len; length > c.chunkLen && step.Kind != algorithms.Gate {
+			chunks := (length + c.chunkLen - 1) / c.chunkLen
+			c.chunks = max(c.chunks, chunks)
+			if step.Kind == algorithms.Receive {
+				c.peers[step.Peer].expected = max(c.peers[step.Peer].expected, chunks)
+			}
+		}
+	}
+	for c.opened < min(c.chunks, algorithms.Window) {
+		c.openLane()
+	}
+}
+
+// advance does what has become possible, and reports to the group when that is everything.
+func (c *collective) advance() {
+	for c.state == running {
+		if c.lane(c.base).pending == 0 {
+			c.slide()
+			continue
+		}
+		if c.ready.Len() == 0 || c.yielding {
+			return
+		}
+		at := *c.ready.At(0)
+		size := c.size(at)
+		if c.worked > 0 && c.worked+size > turnEvery {
+			// Frames just sent should be on their way before a long reduction, not after it.
+			c.yielding = true
+			c.node.Clock.After(0, c.onTurn)
+			return
+		}
+		c.ready.Pop()
+		c.worked += size + messages.HeaderSize
+		c.compute(at)
+	}
+	if c.state == aborting && c.inFlight == 0 {
+		c.dropValues()
+		c.finish()
+	}
+}
+
+func (c *collective) slide() {
+	if c.base++; c.base == c.chunks {
+		c.finish()
+		return
+	}
+	if c.opened < c.chunks {
+		c.openLane()
+		c.grantWindow()
+	}
+}
+
+func (c *collective) finish() {
+	c.state, c.job = idle, nil
+	c.node.system.Root.Send(c.group.pid, (*finished)(c))
+}
+
+func (c *collective) halt() {
+	if c.state == running {
+		c.state = halted
+	}
+}
+
+func (c *collective) key() callKey { return callKey{c.header.Stream, c.header.Sequence} }
+
+func (c *collective) giveUp(failure *messages.Failure) {
+	c.halt()
+	c.group.tell(trouble{c.key(), failure})
+}
+
+func (c *collective) abort() {
+	if c.state != running && c.state != halted {
+		return
+	}
+	c.state = aborting
+	if c.inFlight > 0 {
+		for _, remote := range c.route.remotes {
+			c.node.send(remote, (*recall)(c))
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package actors
+
+import (
+	"fmt"
+	"math/bits"
+
+	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/internal/kernels"
+	"github.com/muster/muster/messages"
+)
+
+// countsShown is how many of a call's counts an error can list.
+const countsShown = 32
+
+// descriptor is what the ranks of a call must agree on. The view and the sequence
+// number are in each frame's address, and the hash of the rest rides beside them.
+type descriptor struct {
+	op           algorithms.Operation
+	typ          kernels.Type
+	reduction    kernels.Op
+	root, count  int
+	counts       []int // the first few
+	countsDigest uint64
+	plan         *plan // nil for a call that was refused
+}
+
+// mix is one round of a multiply-and-fold hash. It guards against mistakes, not
+// attackers: those are kept out by the links.
+func mix(h, v uint64) uint64 {
+	hi, lo := bits.Mul64(h^0x9e3779b97f4a7c15, v^0xd1b54a32d192ed03)
+	return hi ^ lo
+}
+
+func hashText(text string) (h uint64) {
+	for i := range len(text) {
+		h = mix(h, uint64(text[i]))
+	}
+	return h
+}
+
+func (d *descriptor) setCounts(counts []int) {
+	d.counts = append(d.counts[:0], counts[:min(len(counts), countsShown)]...)
+	for _, count := range counts {
+		d.countsDigest = mix(d.countsDigest, uint64(count))
+	}
+}
+
+func (d *descriptor) hash() uint64 {
+	h := mix(d.plan.digest^d.countsDigest, uint64(d.op)|uint64(d.typ)<<8|uint64(d.reduction)<<16|uint64(d.root)<<24)
+	return mix(h, uint64(d.count))
+}
+
+func (d *descriptor) message() *messages.Descriptor {
+	m := &messages.Descriptor{
+		Operation: d.op.String(), Type: d.typ.String(), Reduction: d.reduction.String(),
+		Root: int32(d.root), Count: int64(d.count), Counts: "equal",
+	}
+	switch {
+	case d.count == unknown:
+		m.Counts = "unknown"
+	case len(d.counts) == countsShown:
+		m.Counts = fmt.Sprintf("%v... (hash %x)", d.counts, d.countsDigest)
+	case len(d.counts) > 0:
+		m.Counts = fmt.Sprint(d.counts)
+	}
+	if d.plan != nil {
+		m.Algorithm, m.ChunkSize = d.plan.Algorithm.Name, int64(d.plan.ChunkSize)
+	}
+	return m
+}

@@ -1,0 +1,291 @@
+package actors
+
+import (
+	"sync"
+
+	"github.com/asynkron/protoactor-go/actor"
+
+	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/messages"
+)
+
+// Group is a communicator. Its exported methods may be called from any goroutine.
+//
+// Its actor numbers each request, matches frames to calls, and gives each call to a
+// collective from its pool. It is open, then closing while calls drain, then closed.
+// It supervises the collectives: one that panics fails its call, on every rank that is
+// still in it, and is restarted.
+type Group struct {
+	node *node
+	pid  *actor.PID
+	id   uint32
+	name string
+	rank int
+
+	members []*peer
+	idOf    func(rank int) uint32
+	remotes []*actor.PID
+	// gone holds, for ranks that will take no further part, the reason.
+	gone     map[int]error
+	goneList []int
+
+	plans
+	sequence uint64 // of the next call
+	calls    callTable
+	flight   flightRecord
+	active   int // requests not yet answered
+	ticking  bool
+	onTick   func()
+
+	ctx           actor.Context
+	workers, idle []*collective
+
+	closing, closed bool
+	closeOnce       func() error
+}
+
+// groupActor is a Group on the executor.
+type groupActor Group
+
+// Messages to a group, besides requests and packets.
+type (
+	// finished says that a collective is done with its job, and idle.
+	finished collective
+	// trouble says that a collective cannot go on.
+	trouble struct {
+		key     callKey
+		failure *messages.Failure
+	}
+	closeGroup   struct{}
+	abandonCalls struct{}
+)
+
+func newGroup(n *node, name string, rank int, members []*peer, idOf func(rank int) uint32) *Group {
+	g := &Group{
+		node: n, id: idOf(rank), name: name, rank: rank, members: members, idOf: idOf,
+		remotes: make([]*actor.PID, len(members)), gone: make(map[int]error), plans: newPlans(members, &n.Config),
+	}
+	g.onTick = func() { g.tell(tick{}) }
+	g.closeOnce = sync.OnceValue(func() error { return n.close(n.CloseTimeout) })
+	g.pid = n.ctx.SpawnPrefix(n.props((*groupActor)(g)), "group")
+	for rank, m := range members {
+		if m.announced {
+			g.lose(rank, m.gone)
+		}
+	}
+	return g
+}
+
+// Rank returns this member's rank.
+func (g *Group) Rank() int { return g.rank }
+
+// Size returns the number of ranks.
+func (g *Group) Size() int { return len(g.members) }
+
+// Close waits for unfinished calls, and for peers to hold what they are owed, then leaves.
+func (g *Group) Close() error { return g.closeOnce() }
+
+func (g *Group) tell(message any) {
+	if !g.closed {
+		g.node.send(g.pid, message)
+	}
+}
+
+func (g *Group) remote(rank int) *actor.PID {
+	if g.remotes[rank] == nil {
+		g.remotes[rank] = g.members[rank].actor(g.idOf(rank))
+	}
+	return g.remotes[rank]
+}
+
+func (a *groupActor) Receive(ctx actor.Context) {
+	g := (*Group)(a)
+	switch m := ctx.Message().(type) {
+	case *env.Packet:
+		g.match(m)
+	case *Request:
+		g.begin(m)
+	case *finished:
+		g.finished((*collective)(m))
+	case *arriving:
+		g.announce(m)
+	case reportsFrom:
+		g.hear(m)
+	case tick:
+		g.tick()
+	case stalledOn:
+		g.askAwaited(m)
+	case verdictDue:
+		g.verdictDue(m)
+	case *cancel:
+		g.cancel((*Request)(m))
+	case trouble:
+		g.trouble(m)
+	case memberGone:
+		g.memberGone(m.peer)
+	case closeGroup:
+		g.closing = true
+		g.closeIfDrained()
+	case abandonCalls:
+		g.abortAll(abandonedError{})
+	case faulted:
+		g.faulted(m)
+	case *actor.Started:
+		g.ctx = ctx
+	}
+}
+
+// begin numbers a request. Even one that is refused spends a number, and its failure
+// goes to the other ranks: otherwise this rank's next call would pair with their last.
+func (g *Group) begin(r *Request) {
+	if g.closing {
+		r.reply(ErrClosed)
+		return
+	}
+	key := callKey{0, g.sequence}
+	g.sequence++
+	c := g.calls.find(key)
+	if c == nil {
+		c = g.calls.add(key)
+	}
+	c.request, r.call = r, c
+	g.active++
+	if err := g.describe(c); err != nil {
+		g.abort(c, invalidError{err})
+		return
+	}
+	c.digest = c.hash()
+	switch {
+	case r.ctx.Err() != nil:
+		g.abort(c, contextError(r.ctx))
+	case c.failure != nil:
+		g.finish(c)
+	default:
+		g.run(c)
+		if c.talk != nil {
+			g.catchUp(c)
+		}
+		g.watch()
+	}
+}
+
+// run gives a call's job to a collective, with what has come for it.
+func (g *Group) run(c *call) {
+	if len(g.idle) == 0 {
+		g.hire()
+	}
+	c.worker, g.idle = g.idle[len(g.idle)-1], g.idle[:len(g.idle)-1]
+	c.worker.assigned = c
+	root := g.node.system.Root
+	root.Send(c.worker.pid, c)
+	early := c.early
+	c.early = c.early[:0]
+	for _, p := range early {
+		g.deliver(c, p)
+	}
+	for _, rank := range g.goneList {
+		root.Send(c.worker.pid, rankGone(rank))
+	}
+}
+
+func (g *Group) hire() {
+	w := newCollective(g)
+	w.pid = g.ctx.SpawnPrefix(g.node.props(w), "collective")
+	g.workers, g.idle = append(g.workers, w), append(g.idle, w)
+}
+
+// made reports whether this rank has made a call, finished or not.
+func (g *Group) made(key callKey) bool { return key.sequence < g.sequence }
+
+// callFor returns the state of a call that is running or yet to be made, or nil for one that is over.
+func (g *Group) callFor(key callKey) *call {
+	c := g.calls.find(key)
+	if c == nil && !g.made(key) && !g.closed {
+		c = g.calls.add(key)
+	}
+	return c
+}
+
+func (g *Group) match(p *env.Packet) {
+	if int(p.From) >= g.Size() {
+		p.Release()
+		return
+	}
+	key := callKey{p.Stream, p.Sequence}
+	switch c := g.callFor(key); {
+	case c == nil:
+		g.checkLate(key, int(p.From), p.Digest)
+		p.Release()
+	case c.request == nil:
+		c.early = append(c.early, p)
+	default:
+		g.deliver(c, p)
+	}
+}
+
+// deliver checks a packet's digest, which no payload gets past.
+func (g *Group) deliver(c *call, p *env.Packet) {
+	stage := p.Transfer & lengthsStage
+	switch {
+	case p.Digest != c.digest:
+		g.suspect(c, int(p.From), p.Digest)
+		p.Release()
+	case stage < c.job.stage:
+		c.early = append(c.early, p)
+	case stage == c.job.stage && c.worker != nil:
+		g.node.system.Root.Send(c.worker.pid, p)
+	default:
+		p.Release()
+	}
+}
+
+func (g *Group) announce(p *arriving) {
+	c := g.calls.find(callKey{p.Stream, p.Sequence})
+	if c != nil && c.worker != nil && p.Digest == c.digest && p.Transfer&lengthsStage == c.job.stage && int(p.From) < g.Size() {
+		g.node.system.Root.Send(c.worker.pid, p)
+	}
+}
+
+func (g *Group) finished(w *collective) {
+	c := w.assigned
+	c.worker, w.assigned, g.idle = nil, nil, append(g.idle, w)
+	switch {
+	case c.failure != nil:
+		g.finish(c)
+	case c.talk != nil && c.talk.disputed:
+		// The call is doomed, and waits only to learn who holds what.
+	case c.job.stage == lengthsStage:
+		if err := g.prepareData(c); err != nil {
+			g.abort(c, err)
+		} else {
+			g.run(c)
+		}
+	default:
+		g.finish(c)
+	}
+}
+
+// finish answers a request. By now nothing refers to its buffers.
+func (g *Group) finish(c *call) {
+	r := c.request
+	var err error
+	if c.failure != nil {
+		err = g.errorFor(c)
+	}
+	g.flight.add(&c.record)
+	g.calls.remove(c)
+	g.active--
+	r.reply(err)
+	g.closeIfDrained()
+}
+
+func (g *Group) closeIfDrained() {
+	if !g.closing || g.closed || g.active > 0 {
+		return
+	}
+	g.closed = true
+	for c := range g.calls.all() {
+		g.calls.remove(c)
+	}
+	g.node.tell(groupClosed{})
+}

@@ -1,0 +1,61 @@
+package actors
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/muster/muster/internal/env"
+)
+
+// errand is a request to the node that is not a call.
+type errand struct {
+	node          *node
+	ticket        env.Ticket
+	begin, cancel func()
+	limit         time.Duration
+	err           error
+}
+
+func (e *errand) Begin()  { e.begin() }
+func (e *errand) Cancel() { e.cancel() }
+
+func (e *errand) run(ctx context.Context) error {
+	e.ticket.Task = e
+	e.node.Runner.Run(ctx, &e.ticket)
+	return e.err
+}
+
+func (e *errand) finish(err error) {
+	e.err = err
+	e.node.Runner.Finish(&e.ticket)
+}
+
+// Join starts a rank's actors in a world, and returns the group of the first view.
+// The world is closed when Join fails, or else with the group.
+func Join(ctx context.Context, w *env.World, config Config) (*Group, error) {
+	n := newNode(w, config)
+	join := &errand{node: n}
+	join.begin = func() {
+		n.pid = n.system.Root.Spawn(n.props(n))
+		n.tell(startMembership{join})
+	}
+	join.cancel = func() { n.tell(giveUp{context.Cause(ctx)}) }
+	if err := join.run(ctx); err != nil {
+		_ = n.close(100 * time.Millisecond) // Only to pass the reason on.
+		return nil, err
+	}
+	return n.world, nil
+}
+
+// close drains the groups and the links for up to limit, then frees the world.
+func (n *node) close(limit time.Duration) error {
+	e := &errand{node: n, limit: limit}
+	e.begin = func() { n.tell(leave{e}) }
+	err := e.run(context.Background())
+	n.Close()
+	if err != nil {
+		return fmt.Errorf("muster: close gave up after %v: %w", limit, err)
+	}
+	return nil
+}

@@ -1,0 +1,208 @@
+package actors
+
+import (
+	"slices"
+
+	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/internal/kernels"
+)
+
+// lane is one run of the schedule, on one chunk of every block.
+type lane struct {
+	cells   []cell
+	pending int
+}
+
+// cell is the state of one step in one lane, and the value that it made.
+type cell struct {
+	waits, uses int32
+	// done is set for a Receive that has arrived, and for a Send that a link has taken.
+	done bool
+	// The value is in packet, or else in data, which is scratch memory or part of dst.
+	scratch bool
+	packet  *env.Packet
+	data    []byte
+}
+
+type cellRef struct {
+	chunk int
+	step  int32
+}
+
+func (c *collective) lane(chunk int) *lane { return &c.lanes[uint(chunk)%algorithms.Window] }
+
+func (c *collective) cell(at cellRef) *cell { return &c.lane(at.chunk).cells[at.step] }
+
+func (c *collective) span(step *algorithms.Step) algorithms.Span {
+	if step.Kind == algorithms.Receive || step.Kind == algorithms.Copy {
+		return c.layout.Dst[step.Block]
+	}
+	return c.layout.Src[step.Block]
+}
+
+// count returns how many elements of a block fall in a chunk.
+func (c *collective) count(span algorithms.Span, chunk int) int {
+	return max(0, min(c.chunkLen, span.Len-chunk*c.chunkLen))
+}
+
+// size returns the bytes in a step's value.
+func (c *collective) size(at cellRef) int {
+	step := &c.route.Steps[at.step]
+	if step.Partial {
+		return c.count(c.span(step), at.chunk) * c.partialSize
+	}
+	return c.count(c.span(step), at.chunk) * c.elemSize
+}
+
+// part returns one chunk of a block of a buffer.
+func (c *collective) part(buffer []byte, span algorithms.Span, chunk int) []byte {
+	count := c.count(span, chunk)
+	if count == 0 {
+		return nil
+	}
+	return buffer[(span.Offset+chunk*c.chunkLen)*c.elemSize:][:count*c.elemSize]
+}
+
+// travels reports whether a transfer has a frame. An empty block still sends its first,
+// so that the digests of a call on no data are compared too.
+func (c *collective) travels(step *algorithms.Step, chunk int) bool {
+	return chunk == 0 || c.span(step).Len > chunk*c.chunkLen
+}
+
+func (c *collective) waits(step *algorithms.Step) int32 {
+	if c.inPlace {
+		return step.Waits + step.WaitsInPlace
+	}
+	return step.Waits
+}
+
+func (c *collective) openLane() {
+	chunk, steps := c.opened, c.route.Steps
+	l := c.lane(chunk)
+	l.cells, l.pending = slices.Grow(l.cells[:0], len(steps))[:len(steps)], len(steps)
+	for i := range steps {
+		cell := &l.cells[i]
+		cell.waits, cell.uses, cell.done = c.waits(&steps[i]), steps[i].Uses, false
+	}
+	c.opened++
+	for i := range steps {
+		if c.waits(&steps[i]) == 0 {
+			c.enable(cellRef{chunk, int32(i)})
+		}
+	}
+}
+
+// enable starts a step that waits for no other.
+func (c *collective) enable(at cellRef) {
+	switch step := &c.route.Steps[at.step]; {
+	case step.Kind == algorithms.Fold || step.Kind == algorithms.Copy:
+		c.ready.Push(at)
+	case step.Kind == algorithms.Gate || !c.travels(step, at.chunk):
+		c.cell(at).done = true
+		c.complete(at)
+	case step.Kind == algorithms.Send:
+		c.send(at)
+	}
+}
+
+// complete frees the values that a step was the last to use, and enables what waited for it.
+func (c *collective) complete(at cellRef) {
+	l, step := c.lane(at.chunk), &c.route.Steps[at.step]
+	for _, operand := range step.Operands {
+		if operand >= 0 {
+			if l.cells[operand].uses--; l.cells[operand].uses == 0 {
+				c.drop(&l.cells[operand])
+			}
+		}
+	}
+	c.signal(at.chunk, step.Next)
+	if c.inPlace {
+		c.signal(at.chunk, step.Overwriter)
+	}
+	l.pending--
+}
+
+func (c *collective) signal(chunk int, steps []int32) {
+	cells := c.lane(chunk).cells
+	for _, next := range steps {
+		if cells[next].waits--; cells[next].waits == 0 {
+			c.enable(cellRef{chunk, next})
+		}
+	}
+}
+
+func (c *collective) drop(cell *cell) {
+	switch {
+	case cell.packet != nil && cell.done:
+		cell.packet.Release()
+	case cell.packet != nil:
+		cell.packet.Landing = nil
+	case cell.scratch:
+		c.node.buffers.Put(cell.data)
+	}
+	cell.packet, cell.data, cell.scratch = nil, nil, false
+}
+
+// dropValues gives back all that an unfinished job has borrowed.
+func (c *collective) dropValues() {
+	for chunk := c.base; chunk < c.opened; chunk++ {
+		cells := c.lane(chunk).cells
+		for i := range cells {
+			c.drop(&cells[i])
+		}
+	}
+	for c.ready.Len() > 0 {
+		c.ready.Pop()
+	}
+	clear(c.operands)
+}
+
+// value returns an operand's bytes, which are good until the links next have a turn.
+func (c *collective) value(ref algorithms.Ref, chunk int) []byte {
+	if block, ok := ref.Source(); ok {
+		return c.part(c.src, c.layout.Src[block], chunk)
+	}
+	cell := c.cell(cellRef{chunk, int32(ref)})
+	if cell.packet != nil {
+		return cell.packet.Payload
+	}
+	return cell.data
+}
+
+// compute runs a Fold or a Copy.
+func (c *collective) compute(at cellRef) {
+	step, cell := &c.route.Steps[at.step], c.cell(at)
+	var result []byte
+	if step.Writes {
+		result = c.part(c.dst, c.layout.Dst[step.Block], at.chunk)
+	} else if size := c.size(at); size > 0 {
+		result, cell.scratch = c.node.buffers.Get(size), true
+	}
+	if step.Uses > 0 {
+		cell.data = result
+	}
+	switch {
+	case len(result) == 0:
+	case step.Kind == algorithms.Fold:
+		c.fold(step, at.chunk, result)
+	case len(step.Operands) == 0:
+		clear(result)
+	default:
+		copy(result, c.value(step.Operands[0], at.chunk)) // Free if the chunk landed there.
+	}
+	c.complete(at)
+}
+
+func (c *collective) fold(step *algorithms.Step, chunk int, result []byte) {
+	c.operands = c.operands[:0]
+	for _, ref := range step.Operands {
+		c.operands = append(c.operands, kernels.Operand{Data: c.value(ref, chunk), Partial: ref >= 0 && c.route.Steps[ref].Partial})
+	}
+	if step.Partial {
+		c.reduction.Combine(result, c.operands, &c.node.scratch)
+	} else {
+		c.reduction.Finish(result, c.operands, int(step.Ranks), &c.node.scratch)
+	}
+	clear(c.operands)
+}

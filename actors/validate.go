@@ -1,0 +1,115 @@
+package actors
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"unsafe"
+
+	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/internal/kernels"
+)
+
+// unknown is the count of a call whose ranks exchange their lengths first.
+const unknown = -1
+
+// describe validates a call's arguments, and works out its descriptor and its job.
+func (g *Group) describe(c *call) error {
+	a := &c.request.Arguments
+	c.descriptor = descriptor{op: a.Op, typ: a.Type, reduction: a.Reduction, root: a.Root, counts: c.counts[:0]}
+	if !a.Op.Valid() {
+		return fmt.Errorf("there is no %v", a.Op)
+	}
+	if a.Root < 0 || a.Root >= g.Size() {
+		return fmt.Errorf("root %d is not a rank of this group of %d", a.Root, g.Size())
+	}
+	j := &c.job
+	j.elemSize, j.partialSize, j.reduction = max(1, a.Type.Size()), max(1, a.Type.Size()), a.Custom
+	if a.Op.Reduces() {
+		if err := j.findReduction(a); err != nil {
+			return err
+		}
+	}
+	if a.Allocate != nil {
+		c.count = unknown
+		return g.prepareLengths(c)
+	}
+	shares, err := g.shares(a, j.elemSize)
+	if err != nil {
+		return err
+	}
+	c.count = shares.Each
+	if a.Uneven {
+		c.setCounts(a.Counts)
+	}
+	return g.prepare(c, shares, shares)
+}
+
+func (j *job) findReduction(a *Arguments) (err error) {
+	if a.Custom == nil {
+		if j.reduction, err = kernels.For(a.Type, a.Reduction); err != nil {
+			return err
+		}
+	}
+	j.partialSize = j.reduction.PartialSize()
+	return nil
+}
+
+// shares returns the lengths that the arguments imply.
+func (g *Group) shares(a *Arguments, elemSize int) (algorithms.Shares, error) {
+	src, dst := len(a.Src)/elemSize, len(a.Dst)/elemSize
+	switch {
+	case a.Uneven:
+		return algorithms.Shares{Counts: a.Counts}, g.checkCounts("counts", a.Counts)
+	case a.Op == algorithms.Scatter, a.Op == algorithms.ReduceScatter:
+		return algorithms.Shares{Each: dst}, nil
+	default:
+		return algorithms.Shares{Each: src}, nil
+	}
+}
+
+func (g *Group) checkCounts(name string, counts []int) error {
+	if len(counts) != g.Size() {
+		return fmt.Errorf("%s has %d entries, and the group has %d ranks", name, len(counts), g.Size())
+	}
+	total := 0
+	for rank, count := range counts {
+		if count < 0 {
+			return fmt.Errorf("%s[%d] is %d", name, rank, count)
+		}
+		if total += count; total < 0 || total > math.MaxInt/64 {
+			return fmt.Errorf("%s add up to more than memory can hold", name)
+		}
+	}
+	return nil
+}
+
+// bind checks the buffers against the lengths of the call, and gives them to its job.
+func (g *Group) bind(c *call, out, in algorithms.Shares) error {
+	a, j := &c.request.Arguments, &c.job
+	wantSrc, wantDst := a.Op.Lengths(g.rank, g.Size(), out, in)
+	j.src, j.dst = nil, nil
+	if a.Op.Reads(g.rank, a.Root) {
+		if j.src = a.Src; len(j.src) != wantSrc*j.elemSize {
+			return wrongLength("src", len(j.src)/j.elemSize, wantSrc, a)
+		}
+	}
+	if a.Op.Writes(g.rank, a.Root) {
+		if j.dst = a.Dst; len(j.dst) != wantDst*j.elemSize {
+			return wrongLength("dst", len(j.dst)/j.elemSize, wantDst, a)
+		}
+	}
+	offset := int(uintptr(unsafe.Pointer(unsafe.SliceData(j.src))) - uintptr(unsafe.Pointer(unsafe.SliceData(j.dst))))
+	j.inPlace = len(j.src) > 0 && len(j.dst) > 0 && offset < len(j.dst) && -offset < len(j.src)
+	if j.inPlace && offset != a.Op.InPlace(g.rank, in)*j.elemSize {
+		return errors.New("dst and src overlap in part; they must be apart, or the same")
+	}
+	return nil
+}
+
+func wrongLength(buffer string, has, needs int, a *Arguments) error {
+	if a.Uneven {
+		return fmt.Errorf("%s has %d elements, and counts gives it %d", buffer, has, needs)
+	}
+	return fmt.Errorf("%s has %d elements, and the call needs %d", buffer, has, needs)
+}

@@ -1,0 +1,123 @@
+package muster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/transport"
+	"github.com/muster/muster/membership"
+)
+
+// The limits that apply when a Config leaves them zero.
+const (
+	DefaultJoinTimeout  = 2 * time.Minute
+	DefaultCloseTimeout = 30 * time.Second
+)
+
+const maxJobName = 256
+
+// Config says how a member finds its group. The zero value makes a group of one.
+type Config struct {
+	// Size is the number of members, up to 2,048.
+	Size int
+	// Rank is the rank to take. If nil, one is assigned, next to the others of this host.
+	Rank *int
+	// Seeds are host:port addresses of members. One is enough, and it may start last.
+	Seeds []string
+	// Listen is this member's address, for TCP and UDP. A seed must set it. The host
+	// defaults to the local address that reaches the seeds, or to loopback without any,
+	// and the port to a free one.
+	Listen string
+	// Advertise is the address at which others reach this member, if that is not Listen.
+	Advertise string
+	// Job names the group in errors. Members of different jobs refuse each other.
+	Job string
+	// Secret authenticates members, and has at least 16 characters. On loopback it
+	// defaults to one kept in the user's configuration directory.
+	Secret string
+	// Transport is "shm", the default, for shared memory within a host and TCP between
+	// hosts; or "tcp" for TCP alone.
+	Transport string
+	// TLS is "auto", the default, to encrypt what leaves the host; or "always", or "never".
+	// A link is encrypted if either end asks.
+	TLS string
+	// ChunkSize replaces the planner's choice of how many bytes travel in one frame.
+	ChunkSize int
+	// JoinTimeout bounds Join, and CloseTimeout bounds Close.
+	JoinTimeout, CloseTimeout time.Duration
+	// Logger gets progress and warnings. If nil, nothing is logged.
+	Logger *slog.Logger
+
+	// err is what FromEnv could not parse, for Join to report.
+	err error
+}
+
+func (c *Config) hostOptions() (host.Options, error) {
+	o := host.Options{
+		Size: cmp.Or(c.Size, 1), Rank: c.Rank, Seeds: c.Seeds, Listen: c.Listen, Advertise: c.Advertise,
+		Job: c.Job, Secret: c.Secret, Log: c.Logger,
+	}
+	var badTransport, badTLS error
+	o.SharedMemory, badTransport = choose("transport", c.Transport, []string{"shm", "tcp"}, true, false)
+	o.Encryption, badTLS = choose("TLS", c.TLS, []string{"auto", "always", "never"},
+		transport.EncryptOffHost, transport.EncryptAlways, transport.EncryptNever)
+	return o, cmp.Or(c.err, badTransport, badTLS, c.checkNumbers(), c.checkNames())
+}
+
+// choose returns the value that goes with a name. The first is the default.
+func choose[T any](setting, name string, names []string, values ...T) (T, error) {
+	for i := range names {
+		if name == "" || strings.EqualFold(name, names[i]) {
+			return values[i], nil
+		}
+	}
+	return values[0], fmt.Errorf("%s is %q, and must be one of: %s", setting, name, strings.Join(names, ", "))
+}
+
+func (c *Config) checkNumbers() error {
+	switch size := cmp.Or(c.Size, 1); {
+	case c.Size == 0 && (len(c.Seeds) > 0 || c.Rank != nil && *c.Rank > 0):
+		return errors.New("the group's size is not set; give MUSTER_SIZE or Config.Size")
+	case size < 1 || size > membership.MaxSize:
+		return fmt.Errorf("size is %d, and must be from 1 to %d", size, membership.MaxSize)
+	case c.Rank != nil && (*c.Rank < 0 || *c.Rank >= size):
+		return fmt.Errorf("rank %d is outside a group of %d", *c.Rank, size)
+	case size > 1 && len(c.Seeds) == 0 && c.Listen == "":
+		return errors.New("members cannot find each other without seeds; start them with `muster run`, or give MUSTER_SEEDS or Config.Seeds")
+	case c.ChunkSize != 0 && (c.ChunkSize < algorithms.MinChunkSize || c.ChunkSize > algorithms.MaxChunkSize):
+		return fmt.Errorf("chunk size is %d, and must be from %d to %d", c.ChunkSize, algorithms.MinChunkSize, algorithms.MaxChunkSize)
+	case c.JoinTimeout < 0 || c.CloseTimeout < 0:
+		return errors.New("a timeout is negative")
+	}
+	return nil
+}
+
+func (c *Config) checkNames() error {
+	if len(c.Job) > maxJobName || !utf8.ValidString(c.Job) {
+		return fmt.Errorf("the job's name must be UTF-8, of at most %d bytes", maxJobName)
+	}
+	for _, seed := range c.Seeds {
+		if !isHostPort(seed) {
+			return fmt.Errorf("seed %q is not of the form host:port", seed)
+		}
+	}
+	if c.Advertise != "" && !isHostPort(c.Advertise) {
+		return fmt.Errorf("the address to advertise, %q, is not of the form host:port", c.Advertise)
+	}
+	return nil
+}
+
+func isHostPort(address string) bool {
+	name, port, err := net.SplitHostPort(address)
+	number, _ := strconv.ParseUint(port, 10, 32)
+	return err == nil && name != "" && number > 0 && number < 1<<16 && strconv.CanBackquote(name)
+}

@@ -1,0 +1,70 @@
+// Package muster runs collective operations across a group of processes.
+//
+// Each process calls [Join], then the same collectives in the same order, then
+// [Group.Close]:
+//
+//	g, err := muster.Join(ctx, muster.FromEnv())
+//	...
+//	defer g.Close()
+//	err = muster.AllReduce(ctx, g, gradients, gradients, muster.Avg)
+//
+// A call is right or returns an error, and the error names the ranks at fault. Every
+// rank gets the same bits. Once a call returns, nothing touches its buffers; after an
+// error, dst is undefined and the group can still be used.
+package muster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/muster/muster/actors"
+	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/internal/host"
+)
+
+// Group is the set of ranks that calls run across. It is safe for concurrent use.
+type Group struct{ actor *actors.Group }
+
+// Join finds the other members and returns once all have agreed on their ranks.
+// The context bounds only the wait.
+func Join(ctx context.Context, config Config) (*Group, error) {
+	g, err := join(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("muster: cannot join: %w", err)
+	}
+	return &Group{g}, nil
+}
+
+func join(ctx context.Context, config Config) (*actors.Group, error) {
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	options, err := config.hostOptions()
+	if err != nil {
+		return nil, err
+	}
+	world := env.From(ctx)
+	if world == nil {
+		limit := cmp.Or(config.JoinTimeout, DefaultJoinTimeout)
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w after %v", context.DeadlineExceeded, limit))
+		defer cancel()
+		if world, err = host.Start(ctx, options); err != nil {
+			return nil, err
+		}
+	}
+	return actors.Join(ctx, world, actors.Config{
+		Job: config.Job, ChunkSize: config.ChunkSize, CloseTimeout: cmp.Or(config.CloseTimeout, DefaultCloseTimeout), Log: config.Logger,
+	})
+}
+
+// Rank returns this member's index in the group.
+func (g *Group) Rank() int { return g.actor.Rank() }
+
+// Size returns the number of ranks.
+func (g *Group) Size() int { return g.actor.Size() }
+
+// Close waits for this rank's unfinished calls, and until its peers hold all that it
+// has sent them, then leaves. So a rank that finishes first never fails a slower one.
+// Close gives up after Config.CloseTimeout. Calling it again returns the same result.
+func (g *Group) Close() error { return g.actor.Close() }
