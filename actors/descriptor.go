@@ -18,6 +18,7 @@ type descriptor struct {
 	op           algorithms.Operation
 	typ          kernels.Type
 	reduction    kernels.Op
+	custom       *Custom
 	root, count  int
 	counts       []int // the first few
 	countsDigest uint64
@@ -47,6 +48,9 @@ func (d *descriptor) setCounts(counts []int) {
 
 func (d *descriptor) hash() uint64 {
 	h := mix(d.plan.digest^d.countsDigest, uint64(d.op)|uint64(d.typ)<<8|uint64(d.reduction)<<16|uint64(d.root)<<24)
+	if d.custom != nil {
+		h = mix(h, hashText(d.custom.Name))
+	}
 	return mix(h, uint64(d.count))
 }
 
@@ -62,6 +66,9 @@ func (d *descriptor) message() *messages.Descriptor {
 		m.Counts = fmt.Sprintf("%v... (hash %x)", d.counts, d.countsDigest)
 	case len(d.counts) > 0:
 		m.Counts = fmt.Sprint(d.counts)
+	}
+	if d.custom != nil {
+		m.Reduction = fmt.Sprintf("%.64q", d.custom.Name)
 	}
 	if d.plan != nil {
 		m.Algorithm, m.ChunkSize = d.plan.Algorithm.Name, int64(d.plan.ChunkSize)

@@ -61,11 +61,7 @@ type PeerLostError struct {
 }
 
 func (e *PeerLostError) Error() string {
-	reason := e.Reason
-	if len(e.Ranks) > 1 {
-		reason = "each of them: " + reason
-	}
-	return fmt.Sprintf("muster: %s: lost %s (%s)", e.Call, rankList(e.Ranks), reason)
+	return fmt.Sprintf("muster: %s: lost %s (%s)", e.Call, rankList(e.Ranks), e.Reason)
 }
 
 // TimeoutError says that a call's deadline passed on a rank. It matches context.DeadlineExceeded.

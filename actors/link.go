@@ -18,7 +18,7 @@ const (
 	eagerOverhead = 512
 )
 
-var errLeft = errors.New("it has left the group")
+var errLeft = errors.New("left the group")
 
 // link is the actor in front of one env.Link. It keeps the budget for chunks that go
 // unasked, and sorts what comes in. It lives from first use until the link closes,
@@ -168,7 +168,7 @@ func (l *link) Received(p *env.Packet) {
 func (l *link) control(p *env.Packet) {
 	var control messages.Control
 	if err := proto.Unmarshal(p.Payload, &control); err != nil {
-		l.node.send(l.pid, hangUp{fmt.Errorf("it sent a damaged message: %w", err)})
+		l.node.send(l.pid, hangUp{fmt.Errorf("sent a damaged message: %w", err)})
 		return
 	}
 	switch body := control.Body.(type) {

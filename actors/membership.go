@@ -108,7 +108,7 @@ func (a *membershipActor) silent(id string) {
 		return
 	}
 	p := a.node.peer(&messages.Member{Id: id})
-	cause := errors.New("it has gone silent")
+	cause := errors.New("went silent")
 	if p.link == nil {
 		p.markGone(cause)
 		a.node.lose(p)

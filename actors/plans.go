@@ -113,7 +113,11 @@ func (g *Group) prepare(c *call, out, in algorithms.Shares) error {
 	if a.Op.Shared() {
 		count = in.Before(g.Size())
 	}
-	p, err := g.plan(algorithms.Call{Op: a.Op, Bytes: count * j.elemSize, Widening: j.partialSize / j.elemSize}, a.Algorithm)
+	call := algorithms.Call{Op: a.Op, Bytes: count * j.elemSize, Widening: j.partialSize / j.elemSize}
+	if a.Custom != nil {
+		call.Order = algorithms.RankOrder
+	}
+	p, err := g.plan(call, a.Algorithm)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ type Arguments struct {
 	Type      kernels.Type
 	Reduction kernels.Op
 	// Custom, if set, stands in for Reduction.
-	Custom   *kernels.Reduction
+	Custom   *Custom
 	Root     int
 	Src, Dst []byte
 	// Counts, if Uneven, gives each rank's share in elements.
@@ -36,6 +36,13 @@ type Arguments struct {
 	// It gets the length of each share, or of the whole.
 	Allocate func(counts []int) []byte
 	Options
+}
+
+// Custom is a user's reduction.
+type Custom struct {
+	Name   string
+	Type   kernels.Type
+	Kernel *kernels.Reduction
 }
 
 // Options are what a caller may add to any call.

@@ -16,7 +16,7 @@ const unknown = -1
 // describe validates a call's arguments, and works out its descriptor and its job.
 func (g *Group) describe(c *call) error {
 	a := &c.request.Arguments
-	c.descriptor = descriptor{op: a.Op, typ: a.Type, reduction: a.Reduction, root: a.Root, counts: c.counts[:0]}
+	c.descriptor = descriptor{op: a.Op, typ: a.Type, reduction: a.Reduction, custom: a.Custom, root: a.Root, counts: c.counts[:0]}
 	if !a.Op.Valid() {
 		return fmt.Errorf("there is no %v", a.Op)
 	}
@@ -24,7 +24,8 @@ func (g *Group) describe(c *call) error {
 		return fmt.Errorf("root %d is not a rank of this group of %d", a.Root, g.Size())
 	}
 	j := &c.job
-	j.elemSize, j.partialSize, j.reduction = max(1, a.Type.Size()), max(1, a.Type.Size()), a.Custom
+	j.elemSize = max(1, a.Type.Size())
+	j.partialSize = j.elemSize
 	if a.Op.Reduces() {
 		if err := j.findReduction(a); err != nil {
 			return err
@@ -46,10 +47,17 @@ func (g *Group) describe(c *call) error {
 }
 
 func (j *job) findReduction(a *Arguments) (err error) {
-	if a.Custom == nil {
+	switch {
+	case a.Custom == nil && a.Reduction == 0:
+		return errors.New("the reduction is nil")
+	case a.Custom == nil:
 		if j.reduction, err = kernels.For(a.Type, a.Reduction); err != nil {
 			return err
 		}
+	case a.Custom.Type != a.Type:
+		return fmt.Errorf("reduction %q is for %v, and the elements are %v", a.Custom.Name, a.Custom.Type, a.Type)
+	default:
+		j.reduction = a.Custom.Kernel
 	}
 	j.partialSize = j.reduction.PartialSize()
 	return nil

@@ -51,10 +51,10 @@ func (e extent) length(rank, size int, s Shares) int {
 
 // InPlace returns where src starts, counted from the start of dst, in a call that works in place.
 func (op Operation) InPlace(rank int, s Shares) int {
-	switch o := operations[op]; {
-	case o.src == o.dst:
+	switch o := operations[op]; o.src {
+	case o.dst:
 		return 0
-	case o.src == share:
+	case share:
 		return s.Before(rank)
 	default:
 		return -s.Before(rank)

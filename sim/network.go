@@ -17,7 +17,7 @@ const (
 	hostDelay, wireDelay = time.Microsecond, 20 * time.Microsecond
 )
 
-var errHungUp = errors.New("it closed its link")
+var errHungUp = errors.New("exited, or closed its link")
 
 // network is a rank's env.Network.
 type network struct{ *rank }

@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/internal/fifo"
 )
 
-var errHungUp = errors.New("it closed its link")
+var errHungUp = errors.New("exited, or closed its link")
 
 // carrier is a connection that moves a link's frames.
 type carrier interface {

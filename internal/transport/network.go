@@ -139,7 +139,7 @@ func (n *Network) connect(key linkKey, to *messages.Member) (carrier, error) {
 		}
 		if !errors.Is(err, errCrossed) || time.Now().After(deadline) {
 			if n.swapClaim(key, unclaimed, notConnected) {
-				return nil, fmt.Errorf("cannot reach it at %s: %w", to.Address, err)
+				return nil, fmt.Errorf("unreachable at %s: %w", to.Address, err)
 			}
 			break
 		}

@@ -87,8 +87,9 @@ func (p *Poller) Poll() (moved bool) {
 	if len(sockets) == 0 {
 		return moved
 	}
-	// With one socket, trying it costs no more than asking whether to.
-	ask := len(sockets) > 1
+	// With one socket, trying it costs no more than asking whether to. But crypto/tls allocates for each try.
+	_, secure := sockets[0].stream.(*encrypted)
+	ask := len(sockets) > 1 || secure
 	if ask {
 		p.fds = p.appendSockets(p.fds[:0])
 		pollNow(p.fds)

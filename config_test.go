@@ -1,0 +1,53 @@
+package muster_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/muster/muster"
+)
+
+func setVariables(t *testing.T, assignments string) {
+	for assignment := range strings.SplitSeq(assignments, ";") {
+		name, value, _ := strings.Cut(assignment, "=")
+		t.Setenv("MUSTER_"+name, value)
+	}
+}
+
+func TestBadSettingsAreNamed(t *testing.T) {
+	for settings, want := range map[string]string{
+		"SIZE=two":                 `MUSTER_SIZE is "two", and must be a whole number`,
+		"SIZE=-1":                  "size is -1",
+		"SIZE=2":                   "without seeds",
+		"SIZE=2;RANK=2":            "rank 2 is outside a group of 2",
+		"SEEDS=127.0.0.1:1":        "size is not set",
+		"SIZE=2;SEEDS=127.0.0.1":   `seed "127.0.0.1" is not of the form host:port`,
+		"TRANSPORT=udp":            `transport is "udp", and must be one of: shm, tcp`,
+		"CHUNK_SIZE=3":             "chunk size is 3",
+		"JOIN_TIMEOUT=5":           "must be a duration",
+		"SECRET=short":             "needs at least 16",
+		"LISTEN=127.0.0.1:eighty0": "cannot listen on",
+		"ADVERTISE=192.0.2.1:7946": "needs a secret",
+		"LOG=loud":                 "must be debug, info, warn or error",
+	} {
+		t.Run(settings, func(t *testing.T) {
+			setVariables(t, settings)
+			_, err := muster.Join(t.Context(), muster.FromEnv())
+			if err := says(err, want); err != nil {
+				t.Fatal(err)
+			}
+		})
+	}
+}
+
+func TestSettingsFromAFileWithCRLFAndCapitalsWork(t *testing.T) {
+	setVariables(t, "SIZE=1\r;RANK= 0\r;TRANSPORT=TCP\r;SEEDS=\r;JOIN_TIMEOUT=30s\r")
+	g, err := muster.Join(t.Context(), muster.FromEnv())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(stillWorks(t.Context(), g), g.Close()); err != nil {
+		t.Fatal(err)
+	}
+}
