@@ -1,0 +1,8 @@
+// Package tests holds the tests that need real, separate processes.
+//
+// The test binary is also the rank: started with MUSTER_TEST_SCENARIO set, it joins a
+// group, plays that scenario and closes. A new test declares a scenario with newScenario,
+// starts it with startRanks, and waits on what the ranks print and how they exit.
+//
+// The tests that need gigabytes of memory run only with MUSTER_TEST_HUGE=1.
+package tests

@@ -1,0 +1,57 @@
+package tests
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/muster/muster/internal/host"
+)
+
+var transports = []string{"shm", "tcp"}
+
+// startRank starts one process, whose MUSTER_* variables are just those given.
+func startRank(t *testing.T, s scenario, env ...string) *process {
+	t.Helper()
+	self, err := os.Executable()
+	must(t, err)
+	return start(t, exec.Command(self), slices.Concat(env, []string{scenarioVariable + "=" + string(s)})...)
+}
+
+// startRanks starts a whole group, and returns its processes by rank.
+func startRanks(t *testing.T, size int, transport string, s scenario, env ...string) []*process {
+	t.Helper()
+	secret := rand.Text()
+	seed, stop, err := host.Introduce(t.Context(), size, "", secret)
+	must(t, err)
+	t.Cleanup(stop)
+	ranks := make([]*process, size)
+	for rank := range ranks {
+		ranks[rank] = startRank(t, s, slices.Concat(env, []string{
+			fmt.Sprint("MUSTER_RANK=", rank), fmt.Sprint("MUSTER_SIZE=", size),
+			"MUSTER_SEEDS=" + seed, "MUSTER_SECRET=" + secret, "MUSTER_TRANSPORT=" + transport,
+		})...)
+	}
+	return ranks
+}
+
+func allSucceed(t *testing.T, ranks []*process) {
+	t.Helper()
+	for _, p := range ranks {
+		p.exits(0)
+	}
+}
+
+// overTransports runs a subtest per transport, all at once. These tests mostly wait,
+// and t.Parallel would run only one per core.
+func overTransports(t *testing.T, test func(t *testing.T, transport string)) {
+	var subtests sync.WaitGroup
+	for _, transport := range transports {
+		subtests.Go(func() { t.Run(transport, func(t *testing.T) { test(t, transport) }) })
+	}
+	subtests.Wait()
+}
