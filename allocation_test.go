@@ -12,6 +12,8 @@ import (
 	"github.com/muster/muster"
 )
 
+const slowdown = 1
+
 // Under the race detector sync.Pool drops objects on purpose, hence the build tag.
 func TestAWarmAllReduceAllocatesNothing(t *testing.T) {
 	for i := range 4 {

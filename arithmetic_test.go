@@ -29,7 +29,7 @@ func reducesTo[T muster.Element](ctx context.Context, g *muster.Group, op muster
 }
 
 func TestHalfPrecisionRoundsOnce(t *testing.T) {
-	everywhere(t, 3, muster.Config{}, func(ctx context.Context, g *muster.Group) (err error) {
+	everywhere(t, 3, muster.Config{Hierarchy: interleaved(3)}, func(ctx context.Context, g *muster.Group) (err error) {
 		bf, f := muster.NewBFloat16, muster.NewFloat16
 		for large := range 3 {
 			brain, half := slices.Repeat([]muster.BFloat16{bf(1)}, 3), slices.Repeat([]muster.Float16{f(1)}, 3)
@@ -54,7 +54,7 @@ func orders(values []float32) (all [][]float32) {
 
 func TestMinAndMaxPropagateNaNAndOrderZeros(t *testing.T) {
 	nan, minusZero := float32(math.NaN()), float32(math.Copysign(0, -1))
-	_, err := sim.Run(sim.Config{Ranks: 4}, func(ctx context.Context, g *muster.Group) error {
+	_, err := sim.Run(sim.Config{Ranks: 4, RanksPerHost: 2}, func(ctx context.Context, g *muster.Group) error {
 		for _, values := range orders([]float32{1, nan, 3, 4}) {
 			for n := 1; n <= 130; n++ {
 				for _, op := range []muster.Op{muster.Min, muster.Max} {
@@ -77,7 +77,7 @@ func TestMinAndMaxPropagateNaNAndOrderZeros(t *testing.T) {
 }
 
 func TestIntegersWrapAndAverageExactly(t *testing.T) {
-	everywhere(t, 3, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
+	everywhere(t, 3, muster.Config{Hierarchy: interleaved(3)}, func(ctx context.Context, g *muster.Group) error {
 		return errors.Join(
 			reducesTo(ctx, g, muster.Sum, 50, []int16{16384, 0, 16384}, -32768),
 			reducesTo(ctx, g, muster.Avg, 50, []int32{1, 2, 4}, 2),

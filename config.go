@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
@@ -50,8 +51,25 @@ type Config struct {
 	// TLS is "auto", the default, to encrypt what leaves the host; or "always", or "never".
 	// A link is encrypted if either end asks.
 	TLS string
+
+	// The next five settings must be the same on all members.
+
+	// Hierarchy groups the ranks for hierarchical algorithms, in place of their hosts.
+	// Every rank is in exactly one group. The planner takes it that leaving a group is costly.
+	Hierarchy [][]int
+	// Rails is how many TCP connections join two members, from 1 to 64. It defaults to
+	// the number of RailAddresses, or to 1.
+	Rails int
+	// Channels is how many slices of a buffer travel independently, from 1 to 64. They
+	// are dealt over the rails. It defaults to Rails.
+	Channels int
 	// ChunkSize replaces the planner's choice of how many bytes travel in one frame.
 	ChunkSize int
+	// Profile is the path of a file from `muster tune`.
+	Profile string
+
+	// RailAddresses are IP addresses of this host that the rails are dealt over.
+	RailAddresses []string
 	// JoinTimeout bounds Join, and CloseTimeout bounds Close.
 	JoinTimeout, CloseTimeout time.Duration
 	// Logger gets progress and warnings. If nil, nothing is logged.
@@ -70,7 +88,25 @@ func (c *Config) hostOptions() (host.Options, error) {
 	o.SharedMemory, badTransport = choose("transport", c.Transport, []string{"shm", "tcp"}, true, false)
 	o.Encryption, badTLS = choose("TLS", c.TLS, []string{"auto", "always", "never"},
 		transport.EncryptOffHost, transport.EncryptAlways, transport.EncryptNever)
+	for _, address := range c.RailAddresses {
+		ip, err := netip.ParseAddr(address)
+		if err != nil || ip.IsUnspecified() || ip.Zone() != "" {
+			return o, fmt.Errorf("rail address %q is not the IP address of an interface", address)
+		}
+		o.RailIPs = append(o.RailIPs, ip.Unmap())
+	}
 	return o, cmp.Or(c.err, badTransport, badTLS, c.checkNumbers(), c.checkNames())
+}
+
+func (c *Config) tuning() (s algorithms.Settings, err error) {
+	s = algorithms.Settings{ChunkSize: c.ChunkSize, Channels: c.Channels, Rails: cmp.Or(c.Rails, len(c.RailAddresses))}
+	if c.Hierarchy != nil {
+		err = algorithms.Hierarchy(c.Hierarchy).Validate(cmp.Or(c.Size, 1))
+	}
+	if err == nil && c.Profile != "" {
+		s.Profile, err = host.ReadProfile(c.Profile)
+	}
+	return s, cmp.Or(err, s.Validate())
 }
 
 // choose returns the value that goes with a name. The first is the default.
@@ -93,8 +129,6 @@ func (c *Config) checkNumbers() error {
 		return fmt.Errorf("rank %d is outside a group of %d", *c.Rank, size)
 	case size > 1 && len(c.Seeds) == 0 && c.Listen == "":
 		return errors.New("members cannot find each other without seeds; start them with `muster run`, or give MUSTER_SEEDS or Config.Seeds")
-	case c.ChunkSize != 0 && (c.ChunkSize < algorithms.MinChunkSize || c.ChunkSize > algorithms.MaxChunkSize):
-		return fmt.Errorf("chunk size is %d, and must be from %d to %d", c.ChunkSize, algorithms.MinChunkSize, algorithms.MaxChunkSize)
 	case c.JoinTimeout < 0 || c.CloseTimeout < 0:
 		return errors.New("a timeout is negative")
 	}

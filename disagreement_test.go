@@ -48,6 +48,27 @@ func TestDisagreementNamesFieldRanksAndValues(t *testing.T) {
 			}
 			return sumOf[int](ctx, g, 5)
 		},
+		"operation: all-reduce on ranks 0-1, all-gather on rank 2": func(ctx context.Context, g *muster.Group) error {
+			if g.Rank() == 2 {
+				return muster.AllGather(ctx, g, make([]int, 15), make([]int, 5))
+			}
+			return sumOf[int](ctx, g, 5)
+		},
+		"operation: split on rank 0, all-gather on ranks 1-2": func(ctx context.Context, g *muster.Group) (err error) {
+			if g.Rank() == 0 {
+				_, err = g.Split(ctx, 0, 0)
+				return err
+			}
+			return muster.AllGather(ctx, g, make([]int, 12), make([]int, 4))
+		},
+		"channels: 1 on ranks 0, 2, 4 on rank 1": func(ctx context.Context, g *muster.Group) error {
+			return sumOf[int](ctx, g, 5, muster.Channels(pick(g, 1, 4, 1)))
+		},
+		"the count from rank 2 to rank 0: 1000000 on rank 0, 999999 on rank 2": func(ctx context.Context, g *muster.Group) error {
+			const n = 1_000_000
+			send, receive := []int{pick(g, 2, n-1, n), n, n}, []int{n, n, n}
+			return muster.AllToAllV(ctx, g, make([]int16, 3*n), make([]int16, add(send)), receive, send)
+		},
 		"algorithm: ring on rank 0, direct on ranks 1-2": func(ctx context.Context, g *muster.Group) error {
 			return sumOf[int](ctx, g, 5, muster.Algorithm(pick(g, 0, "ring", "direct")))
 		},

@@ -10,17 +10,17 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/host"
 )
 
-// FromEnv reads a Config from the environment, as `muster run` sets it: MUSTER_SIZE,
-// MUSTER_RANK, MUSTER_SEEDS (separated by commas), MUSTER_LISTEN, MUSTER_ADVERTISE,
-// MUSTER_JOB, MUSTER_SECRET, MUSTER_TRANSPORT, MUSTER_TLS, MUSTER_CHUNK_SIZE,
-// MUSTER_JOIN_TIMEOUT and MUSTER_CLOSE_TIMEOUT. MUSTER_LOG names a level, such as
-// "info", to log at on standard error. Join reports any value that is malformed.
+// FromEnv reads a Config from the environment, as `muster run` sets it. Each field has a
+// variable: Size is MUSTER_SIZE, JoinTimeout is MUSTER_JOIN_TIMEOUT, and so on. Lists are
+// separated by commas, and a hierarchy is written as "0-3/4-7". MUSTER_LOG names a level,
+// such as "info", to log at on standard error. Join reports any value that is malformed.
 func FromEnv() Config {
 	c := Config{
-		Seeds:  strings.FieldsFunc(host.Variable("SEEDS"), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }),
+		Seeds: list("SEEDS"), RailAddresses: list("RAIL_ADDRESSES"), Profile: host.Variable("PROFILE"),
 		Listen: host.Variable("LISTEN"), Advertise: host.Variable("ADVERTISE"), Job: host.Variable("JOB"),
 		Secret: host.Variable("SECRET"), Transport: host.Variable("TRANSPORT"), TLS: host.Variable("TLS"),
 	}
@@ -28,12 +28,19 @@ func FromEnv() Config {
 	c.err = errors.Join(
 		parse(&c.Size, "SIZE", number, strconv.Atoi),
 		parse(&c.Rank, "RANK", number, parseRank),
+		parse((*algorithms.Hierarchy)(&c.Hierarchy), "HIERARCHY", "groups of ranks such as 0-3/4-7", algorithms.ParseHierarchy),
+		parse(&c.Rails, "RAILS", number, strconv.Atoi),
+		parse(&c.Channels, "CHANNELS", number, strconv.Atoi),
 		parse(&c.ChunkSize, "CHUNK_SIZE", number, strconv.Atoi),
 		parse(&c.JoinTimeout, "JOIN_TIMEOUT", duration, time.ParseDuration),
 		parse(&c.CloseTimeout, "CLOSE_TIMEOUT", duration, time.ParseDuration),
 		parse(&c.Logger, "LOG", "debug, info, warn or error", stderrLogger),
 	)
 	return c
+}
+
+func list(name string) []string {
+	return strings.FieldsFunc(host.Variable(name), func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
 func parse[T any](field *T, name, form string, read func(string) (T, error)) (err error) {

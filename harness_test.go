@@ -129,3 +129,12 @@ func pick[T any](g *muster.Group, rank int, odd, usual T) T {
 	}
 	return usual
 }
+
+// interleaved is a hierarchy of up to three groups, unequal for most sizes.
+func interleaved(ranks int) [][]int {
+	groups := make([][]int, min(ranks, 2+ranks/5))
+	for rank := range ranks {
+		groups[rank%len(groups)] = append(groups[rank%len(groups)], rank)
+	}
+	return groups
+}

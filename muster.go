@@ -20,6 +20,7 @@ import (
 	"log/slog"
 
 	"github.com/muster/muster/actors"
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/host"
 )
@@ -39,11 +40,18 @@ func Join(ctx context.Context, config Config) (*Group, error) {
 
 func join(ctx context.Context, config Config) (*actors.Group, error) {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	world := env.From(ctx)
+	if world != nil {
+		config.Size, config.Listen = world.Size, world.Self.Address
+	}
 	options, err := config.hostOptions()
 	if err != nil {
 		return nil, err
 	}
-	world := env.From(ctx)
+	tuning, err := config.tuning()
+	if err != nil {
+		return nil, err
+	}
 	if world == nil {
 		limit := cmp.Or(config.JoinTimeout, DefaultJoinTimeout)
 		var cancel context.CancelFunc
@@ -54,7 +62,8 @@ func join(ctx context.Context, config Config) (*actors.Group, error) {
 		}
 	}
 	return actors.Join(ctx, world, actors.Config{
-		Job: config.Job, ChunkSize: config.ChunkSize, CloseTimeout: cmp.Or(config.CloseTimeout, DefaultCloseTimeout), Log: config.Logger,
+		Job: config.Job, Settings: tuning, Hierarchy: config.Hierarchy,
+		CloseTimeout: cmp.Or(config.CloseTimeout, DefaultCloseTimeout), Log: config.Logger,
 	})
 }
 
@@ -64,7 +73,38 @@ func (g *Group) Rank() int { return g.actor.Rank() }
 // Size returns the number of ranks.
 func (g *Group) Size() int { return g.actor.Size() }
 
-// Close waits for this rank's unfinished calls, and until its peers hold all that it
-// has sent them, then leaves. So a rank that finishes first never fails a slower one.
-// Close gives up after Config.CloseTimeout. Calling it again returns the same result.
-func (g *Group) Close() error { return g.actor.Close() }
+// Topology returns where the ranks run: Hosts lists the ranks of each host. It must not be changed.
+func (g *Group) Topology() *algorithms.Topology { return g.actor.Topology() }
+
+// Split divides the group by color, and returns this rank's part, in which ranks are
+// ordered by key and then by their rank here. Every rank calls it, in its place among the
+// ordered calls. A rank with a negative color gets nil. All groups share the same links.
+func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
+	return wrap(g.actor.Split(ctx, color, key))
+}
+
+// Subgroup returns the group of the ranks listed, in that order. Only they need to call
+// it; any other rank gets nil at once.
+func (g *Group) Subgroup(ctx context.Context, ranks []int) (*Group, error) {
+	return wrap(g.actor.Subgroup(ctx, ranks))
+}
+
+func wrap(g *actors.Group, err error) (*Group, error) {
+	if g == nil {
+		return nil, err
+	}
+	return &Group{g}, nil
+}
+
+// Close waits for this rank's unfinished calls on the group. For the group from Join it
+// also closes every subgroup, waits until peers hold all that this rank has sent them,
+// and leaves. So a rank that finishes first never fails a slower one.
+//
+// Close gives up after Config.CloseTimeout. Calling it again returns the same result,
+// and calling it on nil does nothing.
+func (g *Group) Close() error {
+	if g == nil {
+		return nil
+	}
+	return g.actor.Close()
+}

@@ -47,6 +47,10 @@ func (r request) send(ctx context.Context, g *Group, options []Option) error {
 			option(&r.Options)
 		}
 	}
+	if r.Work != nil {
+		g.actor.Start(ctx, r.Request)
+		return nil
+	}
 	reusable := g.actor.Do(ctx, r.Request)
 	err := r.Err
 	if reusable {
@@ -56,8 +60,12 @@ func (r request) send(ctx context.Context, g *Group, options []Option) error {
 	return err
 }
 
-// into has the request allocate its result as one slice, and point parts at each rank's share of it.
-func into[T Element](r request, parts [][]T) request {
+// sendForParts has the call allocate its result as one slice, and returns each rank's share of it.
+func sendForParts[T Element](ctx context.Context, g *Group, r request, options []Option) ([][]T, error) {
+	var parts [][]T
+	if g != nil && g.actor != nil && r.Op.Writes(g.Rank(), r.Root) {
+		parts = make([][]T, g.Size())
+	}
 	r.Allocate = func(counts []int) []byte {
 		all := make([]T, algorithms.Shares{Counts: counts}.Before(len(counts)))
 		rest := all
@@ -66,5 +74,8 @@ func into[T Element](r request, parts [][]T) request {
 		}
 		return bytesOf(all)
 	}
-	return r
+	if err := r.send(ctx, g, options); err != nil {
+		return nil, err
+	}
+	return parts, nil
 }

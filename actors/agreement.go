@@ -46,6 +46,7 @@ type talk struct {
 type (
 	tick        struct{}
 	reportsFrom struct {
+		peer *peer
 		rank int
 		*messages.CallReports
 	}
@@ -96,15 +97,7 @@ func (g *Group) askAwaited(m stalledOn) {
 }
 
 // others returns the other ranks of a call.
-func (g *Group) others(*call) []int {
-	ranks := make([]int, 0, g.Size())
-	for rank := range g.Size() {
-		if rank != g.rank {
-			ranks = append(ranks, rank)
-		}
-	}
-	return ranks
-}
+func (g *Group) others(c *call) []int { return c.scope.others() }
 
 func (r *record) report(state messages.CallReport_State) *messages.CallReport {
 	return &messages.CallReport{
@@ -136,25 +129,37 @@ func (g *Group) report(c *call, ranks []int, inquiry bool) {
 
 func (g *Group) sendReport(rank int, report *messages.CallReport) {
 	if g.gone[rank] == nil {
-		g.node.send(g.remote(rank), g.reportsFrame(&messages.CallReports{Reports: []*messages.CallReport{report}}))
+		g.sendReports(rank, 0, &messages.CallReports{Reports: []*messages.CallReport{report}})
 	}
 }
 
-func (g *Group) reportsFrame(reports *messages.CallReports) *env.Outgoing {
-	return g.node.controlFrame(&messages.Control{Body: &messages.Control_Reports{Reports: reports}}, g.rank)
+func (g *Group) sendReports(rank, rail int, reports *messages.CallReports) {
+	reports.ReplyTo, reports.Rank = g.id, uint32(rank)
+	f := g.node.reportsFrame(reports, g.rank)
+	f.Rail = rail
+	g.node.send(g.remote(rank), f)
 }
 
-// lastReports describes the last calls, since a rank that has left cannot be asked.
-func (g *Group) lastReports() *env.Outgoing {
-	last := &messages.CallReports{Closed: true}
+func (n *node) reportsFrame(reports *messages.CallReports, fromRank int) *env.Outgoing {
+	return n.controlFrame(&messages.Control{Body: &messages.Control_Reports{Reports: reports}}, fromRank)
+}
+
+// sayClosed tells the ranks that have a link. It describes the last calls, since a
+// group that has closed cannot be asked.
+func (g *Group) sayClosed() {
+	var last []*messages.CallReport
 	for r := range g.flight.newest() {
-		if last.Reports = append(last.Reports, r.report(messages.CallReport_FINISHED)); len(last.Reports) == lastReportCount {
+		if last = append(last, r.report(messages.CallReport_FINISHED)); len(last) == lastReportCount {
 			break
 		}
 	}
-	f := g.reportsFrame(last)
-	f.To = g.id
-	return f
+	for rank, m := range g.members {
+		reports := last
+		for _, l := range m.links {
+			g.sendReports(rank, l.rail, &messages.CallReports{Reports: reports, Closed: uint32(len(m.links))})
+			reports = nil
+		}
+	}
 }
 
 func (g *Group) hear(m reportsFrom) {
@@ -168,13 +173,16 @@ func (g *Group) hear(m reportsFrom) {
 		}
 		if c := g.callFor(key); c != nil {
 			g.weigh(c, m.rank, report)
-		} else if report.Call != nil && report.Failure == nil && !m.Closed {
+		} else if report.Call != nil && report.Failure == nil && m.Closed == 0 {
 			g.checkLate(key, m.rank, report.Digest)
 		}
 	}
-	if m.Closed {
-		g.lose(m.rank, errLeft)
+	if m.Closed > 0 {
+		if g.closings[m.rank]++; g.closings[m.rank] >= m.Closed {
+			g.lose(m.rank, errLeft)
+		}
 	}
+	g.matchWildcards()
 }
 
 func (g *Group) weigh(c *call, rank int, report *messages.CallReport) {
@@ -242,7 +250,7 @@ func (g *Group) suspect(c *call, rank int, digest uint64) {
 // checkLate takes a digest for a call that is over on this rank.
 func (g *Group) checkLate(key callKey, rank int, digest uint64) {
 	if r := g.flight.find(key); r != nil && r.failure == nil && r.digest != digest {
-		g.node.Log.Warn("a rank disagrees on a call that has returned here", "call", g.callName(r, ""), "rank", rank, "here", r.message())
+		g.node.Log.Warn("a rank disagrees on a call that has returned here", "call", g.callName(r, &Arguments{}), "rank", rank, "here", r.message())
 	}
 }
 
@@ -277,7 +285,7 @@ func (g *Group) allHeard(c *call) bool {
 
 func (g *Group) concludeIfHeard(c *call) {
 	t := c.talk
-	if t != nil && t.inquiry != 0 && c.failure == nil && len(t.answered)+len(g.goneList) >= len(g.others(c)) && g.allHeard(c) {
+	if t != nil && t.inquiry != 0 && c.failure == nil && len(t.answered)+len(g.goneList) >= c.scope.size-1 && g.allHeard(c) {
 		g.conclude(c)
 	}
 }

@@ -24,11 +24,17 @@ type record struct {
 type call struct {
 	record
 	request *Request
+	scope   *scope
 	job     job
+	// lengths is the data of a first stage, and learned is what came of it.
 	lengths []byte
+	learned []int
 	worker  *collective
 	// early holds packets for a job that has not started.
 	early []*env.Packet
+	// arrival orders the calls that peers have begun first.
+	arrival               uint64
+	steps, sent, received int
 	// ticks counts the group's ticks since the request.
 	ticks int
 	// cause is what went wrong, if that was on this rank.
@@ -37,6 +43,14 @@ type call struct {
 	talk *talk
 
 	next *call // in its bucket
+}
+
+func (c *call) stats() Stats {
+	s := Stats{Sequence: c.sequence + 1, Steps: c.steps, BytesSent: c.sent, BytesReceived: c.received, Peer: c.request.Peer}
+	if p := c.job.plan; p != nil {
+		s.Algorithm, s.ChosenBy, s.Estimate, s.Channels, s.Rails = p.Algorithm.Name, string(p.Source), p.Estimate, p.Channels, p.Rails
+	}
+	return s
 }
 
 // callTable finds calls by key. Consecutive calls fall in different buckets, so a
@@ -76,6 +90,7 @@ func (t *callTable) remove(c *call) {
 	}
 	c.early, c.job.src, c.job.dst = c.early[:0], nil, nil
 	c.request, c.failure, c.cause, c.talk, c.ticks, c.digest = nil, nil, nil, nil, 0, 0
+	c.steps, c.sent, c.received, c.job.plan = 0, 0, 0, nil
 	t.free.Put(c)
 }
 

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -14,6 +15,7 @@ import (
 
 // job is a schedule, bound to buffers.
 type job struct {
+	plan     *plan
 	route    *route
 	layout   algorithms.Layout
 	src, dst []byte
@@ -44,9 +46,12 @@ type collective struct {
 
 	// Chunks below base are finished, and those from there up to opened have a lane.
 	base, opened, chunks int
-	lanes                [algorithms.Window]lane
+	window               int
+	lanes                []lane // a power of two, no fewer than the window
 	peers                []peerState
 	inFlight             int // frames that the links have not given back
+
+	steps, sent, received int
 
 	ready    fifo.Queue[cellRef] // folds and copies that can run
 	operands []kernels.Operand
@@ -116,9 +121,13 @@ func (c *collective) start(call *call) {
 		Stream: call.stream, Sequence: call.sequence, Digest: call.digest, From: uint32(c.group.rank), Transfer: c.stage,
 	}
 	c.base, c.opened, c.chunks, c.worked = 0, 0, 1, 0
+	c.steps, c.sent, c.received, c.window = len(c.route.Steps), 0, 0, c.plan.Window()
+	if len(c.lanes) < c.window {
+		c.lanes = make([]lane, 1<<bits.Len(uint(c.window-1)))
+	}
 	c.peers = slices.Grow(c.peers[:0], len(c.route.Peers))[:len(c.route.Peers)]
 	for i := range c.peers {
-		c.peers[i].reset()
+		c.peers[i].reset(c.window)
 	}
 	for i := range c.route.Steps {
 		step := &c.route.Steps[i]
@@ -130,7 +139,7 @@ func (c *collective) start(call *call) {
 			}
 		}
 	}
-	for c.opened < min(c.chunks, algorithms.Window) {
+	for c.opened < min(c.chunks, c.window) {
 		c.openLane()
 	}
 }

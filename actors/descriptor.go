@@ -1,8 +1,11 @@
 package actors
 
 import (
+	"cmp"
 	"fmt"
 	"math/bits"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/kernels"
@@ -16,6 +19,7 @@ const countsShown = 32
 // number are in each frame's address, and the hash of the rest rides beside them.
 type descriptor struct {
 	op           algorithms.Operation
+	label        string // what the user called, if that is not op
 	typ          kernels.Type
 	reduction    kernels.Op
 	custom       *Custom
@@ -48,15 +52,20 @@ func (d *descriptor) setCounts(counts []int) {
 
 func (d *descriptor) hash() uint64 {
 	h := mix(d.plan.digest^d.countsDigest, uint64(d.op)|uint64(d.typ)<<8|uint64(d.reduction)<<16|uint64(d.root)<<24)
+	if d.label != "" {
+		h = mix(h, hashText(d.label))
+	}
 	if d.custom != nil {
 		h = mix(h, hashText(d.custom.Name))
 	}
 	return mix(h, uint64(d.count))
 }
 
+func (d *descriptor) operation() string { return cmp.Or(d.label, d.op.String()) }
+
 func (d *descriptor) message() *messages.Descriptor {
 	m := &messages.Descriptor{
-		Operation: d.op.String(), Type: d.typ.String(), Reduction: d.reduction.String(),
+		Operation: d.operation(), Type: d.typ.String(), Reduction: d.reduction.String(),
 		Root: int32(d.root), Count: int64(d.count), Counts: "equal",
 	}
 	switch {
@@ -71,7 +80,7 @@ func (d *descriptor) message() *messages.Descriptor {
 		m.Reduction = fmt.Sprintf("%.64q", d.custom.Name)
 	}
 	if d.plan != nil {
-		m.Algorithm, m.ChunkSize = d.plan.Algorithm.Name, int64(d.plan.ChunkSize)
+		proto.Merge(m, d.plan.fields)
 	}
 	return m
 }

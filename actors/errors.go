@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/messages"
 )
 
@@ -102,11 +103,17 @@ func contextError(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (g *Group) callName(r *record, name string) string {
-	text := fmt.Sprintf("%v #%d", r.op, r.sequence+1)
-	if name != "" {
-		text = fmt.Sprintf("%v %q #%d", r.op, name, r.sequence+1)
+func (g *Group) callName(r *record, a *Arguments) string {
+	text := r.operation()
+	switch {
+	case a.Op == algorithms.Transfer && a.Receiving:
+		text = fmt.Sprintf("receive from rank %d with tag %d", a.Peer, a.Tag)
+	case a.Op == algorithms.Transfer:
+		text = fmt.Sprintf("send to rank %d with tag %d", a.Peer, a.Tag)
+	case a.Name != "":
+		text += fmt.Sprintf(" %q", a.Name)
 	}
+	text += fmt.Sprintf(" #%d", r.sequence+1)
 	if g.name != "" {
 		text += fmt.Sprintf(" in group %q", g.name)
 	}
@@ -114,7 +121,7 @@ func (g *Group) callName(r *record, name string) string {
 }
 
 func (g *Group) errorFor(c *call) error {
-	name, f := g.callName(&c.record, ""), c.failure
+	name, f := g.callName(&c.record, &c.request.Arguments), c.failure
 	if c.cause != nil {
 		return fmt.Errorf("muster: %s: %w", name, c.cause)
 	}
@@ -154,19 +161,8 @@ func ints(values []int32) []int {
 
 // rankList writes sorted ranks as "rank 3" or "ranks 0, 2-5".
 func rankList(ranks []int) string {
-	var runs []string
-	for first, last := 0, 0; first < len(ranks); first = last + 1 {
-		for last = first; last+1 < len(ranks) && ranks[last+1] == ranks[last]+1; {
-			last++
-		}
-		if run := fmt.Sprint(ranks[first]); last == first {
-			runs = append(runs, run)
-		} else {
-			runs = append(runs, fmt.Sprintf("%s-%d", run, ranks[last]))
-		}
-	}
 	if len(ranks) == 1 {
-		return "rank " + runs[0]
+		return fmt.Sprint("rank ", ranks[0])
 	}
-	return "ranks " + strings.Join(runs, ", ")
+	return "ranks " + algorithms.FormatRanks(ranks, ", ")
 }

@@ -47,6 +47,7 @@ func aborted(cause error) *messages.Failure {
 }
 
 func (g *Group) abortAll(cause error) {
+	g.dropWildcards(func(*Request) error { return fmt.Errorf("muster: %s: %w", anyReceive, cause) })
 	for c := range g.calls.all() {
 		if c.request != nil {
 			g.abort(c, cause)
@@ -56,7 +57,9 @@ func (g *Group) abortAll(cause error) {
 
 func (g *Group) cancel(r *Request) {
 	switch c := r.call; {
-	case c == nil || c.failure != nil:
+	case c == nil:
+		g.matchWildcards()
+	case c.failure != nil:
 	case errors.Is(r.ctx.Err(), context.DeadlineExceeded):
 		g.inquire(c, timeoutInquiry)
 	default:
@@ -74,20 +77,20 @@ func (g *Group) trouble(m trouble) {
 		return
 	}
 	if m.failure.Cause == messages.Failure_PEER_LOST {
-		g.explainLoss(m.failure)
+		g.explainLoss(c, m.failure)
 	}
 	g.fail(c, m.failure)
 }
 
 // explainLoss adds the reason, and any other ranks that went the same way.
-func (g *Group) explainLoss(failure *messages.Failure) {
+func (g *Group) explainLoss(c *call, failure *messages.Failure) {
 	why := func(rank int) string {
 		return fmt.Sprint(cmp.Or(g.gone[rank], g.members[rank].gone, errLeft))
 	}
 	first := int(failure.Ranks[0])
 	failure.Reason = strings.ToValidUTF8(why(first), "?")
-	for _, rank := range g.goneList {
-		if rank != first && why(rank) == why(first) {
+	for _, rank := range g.others(c) {
+		if rank != first && g.gone[rank] != nil && why(rank) == why(first) {
 			failure.Ranks = append(failure.Ranks, int32(rank))
 		}
 	}
@@ -112,6 +115,7 @@ func (g *Group) lose(rank int, why error) {
 		}
 		g.concludeIfHeard(c)
 	}
+	g.matchWildcards()
 }
 
 // HandleFailure implements actor.SupervisorStrategy, for the group's collectives.

@@ -1,10 +1,12 @@
 package actors
 
 import (
+	"fmt"
 	"sync"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/messages"
 )
@@ -28,20 +30,29 @@ type Group struct {
 	// gone holds, for ranks that will take no further part, the reason.
 	gone     map[int]error
 	goneList []int
+	// closings counts, for a rank that is closing the group, the rails on which it has said so.
+	closings map[int]uint32
 
-	plans
-	sequence uint64 // of the next call
-	calls    callTable
-	flight   flightRecord
-	active   int // requests not yet answered
-	ticking  bool
-	onTick   func()
+	everyone *scope
+	pairs    map[[2]int]*scope
+	// sequence and streams hold the number of the next call: of the ordered ones, and of all others.
+	sequence uint64
+	streams  map[uint64]uint64
+	// wildcards are receives from any source that have no sender yet.
+	wildcards []*Request
+	arrivals  uint64
+	calls     callTable
+	flight    flightRecord
+	active    int // requests not yet answered
+	ticking   bool
+	onTick    func()
 
 	ctx           actor.Context
 	workers, idle []*collective
 
 	closing, closed bool
 	closeOnce       func() error
+	closer          *errand
 }
 
 // groupActor is a Group on the executor.
@@ -60,13 +71,14 @@ type (
 	abandonCalls struct{}
 )
 
-func newGroup(n *node, name string, rank int, members []*peer, idOf func(rank int) uint32) *Group {
+func newGroup(n *node, name string, rank int, members []*peer, topology *algorithms.Topology, idOf func(rank int) uint32) *Group {
 	g := &Group{
-		node: n, id: idOf(rank), name: name, rank: rank, members: members, idOf: idOf,
-		remotes: make([]*actor.PID, len(members)), gone: make(map[int]error), plans: newPlans(members, &n.Config),
+		node: n, id: idOf(rank), name: name, rank: rank, members: members, idOf: idOf, remotes: make([]*actor.PID, len(members)),
+		gone: make(map[int]error), closings: make(map[int]uint32),
+		everyone: newScope(topology, n.Settings, nil, rank), pairs: make(map[[2]int]*scope), streams: make(map[uint64]uint64),
 	}
 	g.onTick = func() { g.tell(tick{}) }
-	g.closeOnce = sync.OnceValue(func() error { return n.close(n.CloseTimeout) })
+	g.closeOnce = sync.OnceValue(g.close)
 	g.pid = n.ctx.SpawnPrefix(n.props((*groupActor)(g)), "group")
 	for rank, m := range members {
 		if m.announced {
@@ -82,7 +94,10 @@ func (g *Group) Rank() int { return g.rank }
 // Size returns the number of ranks.
 func (g *Group) Size() int { return len(g.members) }
 
-// Close waits for unfinished calls, and for peers to hold what they are owed, then leaves.
+// Topology returns where the ranks run. It must not be changed.
+func (g *Group) Topology() *algorithms.Topology { return g.everyone.topology }
+
+// Close waits for unfinished calls. The group from Join then waits for peers to hold what they are owed, and leaves.
 func (g *Group) Close() error { return g.closeOnce() }
 
 func (g *Group) tell(message any) {
@@ -104,7 +119,7 @@ func (a *groupActor) Receive(ctx actor.Context) {
 	case *env.Packet:
 		g.match(m)
 	case *Request:
-		g.begin(m)
+		g.request(m)
 	case *finished:
 		g.finished((*collective)(m))
 	case *arriving:
@@ -135,21 +150,36 @@ func (a *groupActor) Receive(ctx actor.Context) {
 	}
 }
 
-// begin numbers a request. Even one that is refused spends a number, and its failure
-// goes to the other ranks: otherwise this rank's next call would pair with their last.
-func (g *Group) begin(r *Request) {
+func (g *Group) request(r *Request) {
 	if g.closing {
 		r.reply(ErrClosed)
 		return
 	}
-	key := callKey{0, g.sequence}
-	g.sequence++
+	if err := g.checkAddress(&r.Arguments); err != nil {
+		r.reply(fmt.Errorf("muster: %v: %w", r.Op, invalidError{err}))
+		return
+	}
+	g.active++
+	if r.Op == algorithms.Transfer && r.Peer == AnySource {
+		g.wildcards = append(g.wildcards, r)
+	} else {
+		g.begin(r)
+	}
+	if len(g.wildcards) > 0 {
+		g.matchWildcards()
+	}
+}
+
+// begin numbers a request. Even one that is refused spends a number, and its failure
+// goes to the other ranks: otherwise this rank's next call would pair with their last.
+func (g *Group) begin(r *Request) {
+	scope, key := g.address(&r.Arguments)
 	c := g.calls.find(key)
 	if c == nil {
 		c = g.calls.add(key)
 	}
+	c.scope = scope
 	c.request, r.call = r, c
-	g.active++
 	if err := g.describe(c); err != nil {
 		g.abort(c, invalidError{err})
 		return
@@ -194,14 +224,13 @@ func (g *Group) hire() {
 	g.workers, g.idle = append(g.workers, w), append(g.idle, w)
 }
 
-// made reports whether this rank has made a call, finished or not.
-func (g *Group) made(key callKey) bool { return key.sequence < g.sequence }
-
 // callFor returns the state of a call that is running or yet to be made, or nil for one that is over.
 func (g *Group) callFor(key callKey) *call {
 	c := g.calls.find(key)
 	if c == nil && !g.made(key) && !g.closed {
 		c = g.calls.add(key)
+		g.arrivals++
+		c.arrival = g.arrivals
 	}
 	return c
 }
@@ -218,6 +247,9 @@ func (g *Group) match(p *env.Packet) {
 		p.Release()
 	case c.request == nil:
 		c.early = append(c.early, p)
+		if len(g.wildcards) > 0 {
+			g.matchWildcards()
+		}
 	default:
 		g.deliver(c, p)
 	}
@@ -248,6 +280,7 @@ func (g *Group) announce(p *arriving) {
 
 func (g *Group) finished(w *collective) {
 	c := w.assigned
+	c.steps, c.sent, c.received = c.steps+w.steps, c.sent+w.sent, c.received+w.received
 	c.worker, w.assigned, g.idle = nil, nil, append(g.idle, w)
 	switch {
 	case c.failure != nil:
@@ -255,11 +288,7 @@ func (g *Group) finished(w *collective) {
 	case c.talk != nil && c.talk.disputed:
 		// The call is doomed, and waits only to learn who holds what.
 	case c.job.stage == lengthsStage:
-		if err := g.prepareData(c); err != nil {
-			g.abort(c, err)
-		} else {
-			g.run(c)
-		}
+		g.secondStage(c)
 	default:
 		g.finish(c)
 	}
@@ -272,8 +301,15 @@ func (g *Group) finish(c *call) {
 	if c.failure != nil {
 		err = g.errorFor(c)
 	}
+	if r.Stats != nil {
+		*r.Stats = c.stats()
+	}
 	g.flight.add(&c.record)
 	g.calls.remove(c)
+	g.answer(r, err)
+}
+
+func (g *Group) answer(r *Request, err error) {
 	g.active--
 	r.reply(err)
 	g.closeIfDrained()
@@ -287,5 +323,6 @@ func (g *Group) closeIfDrained() {
 	for c := range g.calls.all() {
 		g.calls.remove(c)
 	}
-	g.node.tell(groupClosed{})
+	g.sayClosed()
+	g.node.tell(groupClosed{g})
 }

@@ -2,7 +2,6 @@ package actors
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/muster/muster/internal/env"
@@ -31,6 +30,19 @@ func (e *errand) finish(err error) {
 	e.node.Runner.Finish(&e.ticket)
 }
 
+// do runs f on the executor, unless the group is closing, and reports whether it did.
+func (g *Group) do(f func()) (ran bool) {
+	e := &errand{node: g.node}
+	e.begin = func() {
+		if ran = !g.closing; ran {
+			f()
+		}
+		e.finish(nil)
+	}
+	_ = e.run(context.Background())
+	return ran
+}
+
 // Join starts a rank's actors in a world, and returns the group of the first view.
 // The world is closed when Join fails, or else with the group.
 func Join(ctx context.Context, w *env.World, config Config) (*Group, error) {
@@ -42,20 +54,8 @@ func Join(ctx context.Context, w *env.World, config Config) (*Group, error) {
 	}
 	join.cancel = func() { n.tell(giveUp{context.Cause(ctx)}) }
 	if err := join.run(ctx); err != nil {
-		_ = n.close(100 * time.Millisecond) // Only to pass the reason on.
+		_ = n.close(100 * time.Millisecond) // Only long enough to pass the reason on.
 		return nil, err
 	}
 	return n.world, nil
-}
-
-// close drains the groups and the links for up to limit, then frees the world.
-func (n *node) close(limit time.Duration) error {
-	e := &errand{node: n, limit: limit}
-	e.begin = func() { n.tell(leave{e}) }
-	err := e.run(context.Background())
-	n.Close()
-	if err != nil {
-		return fmt.Errorf("muster: close gave up after %v: %w", limit, err)
-	}
-	return nil
 }

@@ -30,7 +30,7 @@ type cellRef struct {
 	step  int32
 }
 
-func (c *collective) lane(chunk int) *lane { return &c.lanes[uint(chunk)%algorithms.Window] }
+func (c *collective) lane(chunk int) *lane { return &c.lanes[chunk&(len(c.lanes)-1)] }
 
 func (c *collective) cell(at cellRef) *cell { return &c.lane(at.chunk).cells[at.step] }
 

@@ -3,10 +3,12 @@ package actors
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/messages"
 )
@@ -26,19 +28,22 @@ var errLeft = errors.New("left the group")
 type link struct {
 	node *node
 	peer *peer
+	rail int
 	pid  *actor.PID
 	conn env.Link
 
 	budget int // what this side may still send unasked
 	owed   int // what the peer has spent, and this side has freed
 	// creditAt is how much may be owed before it gets a frame of its own.
-	creditAt       int
-	leaving, ended bool
+	creditAt int
+	// parting is set once the peer has said that it leaves.
+	parting, ended bool
 }
 
 // Messages to a link, besides *env.Outgoing.
 type (
-	farewell     struct{}
+	// farewell has the link say Leave, as do so many rails in all.
+	farewell     struct{ rails int }
 	hangUp       struct{ cause error }
 	returnCredit struct{}
 	// recall takes back the queued frames of a collective.
@@ -48,25 +53,42 @@ type (
 // arriving is a packet whose payload is still on its way.
 type arriving env.Packet
 
-func (n *node) spawnLink(p *peer) *link {
+func (n *node) spawnLink(p *peer, rail int) *link {
 	budget := min(eagerMost, eagerTotal/n.Size)
-	p.link = &link{node: n, peer: p, budget: budget, creditAt: budget / 4}
-	p.link.pid = n.ctx.SpawnPrefix(n.props(p.link), "link")
+	if rail > 0 {
+		budget = min(eagerMost, eagerTotal/n.Size/rail/2) // So that all rails together stay near the total.
+	}
+	l := &link{node: n, peer: p, rail: rail, budget: budget, creditAt: max(1, budget/4)}
+	l.pid = n.ctx.SpawnPrefix(n.props(l), "link")
+	p.links = append(p.links, l)
 	n.links++
-	return p.link
+	return l
 }
 
-func (n *node) openLink(p *peer) {
-	l := n.spawnLink(p)
-	l.conn = n.Network.Open(p.Member, 0, l)
-}
-
-func (n *node) acceptLink(from string, _ int, conn env.Link) env.LinkHandler {
-	p := n.peer(&messages.Member{Id: from})
-	if p.gone != nil || n.stopped {
+// linkTo returns the link on a rail, opening it if it may. Shared memory needs no more than one.
+func (n *node) linkTo(p *peer, rail int) *link {
+	if rail > 0 && p.SharedMemory && n.Self.SharedMemory && p.Host == n.Self.Host {
+		rail = 0
+	}
+	for _, l := range p.links {
+		if l.rail == rail {
+			return l
+		}
+	}
+	if p.gone != nil || n.groupsClosed() {
 		return nil
 	}
-	l := n.spawnLink(p)
+	l := n.spawnLink(p, rail)
+	l.conn = n.Network.Open(p.Member, rail, l)
+	return l
+}
+
+func (n *node) acceptLink(from string, rail int, conn env.Link) env.LinkHandler {
+	p := n.peer(&messages.Member{Id: from})
+	if p.announced || n.stopped || rail < 0 || rail >= algorithms.MaxChannels {
+		return nil
+	}
+	l := n.spawnLink(p, rail)
 	l.conn = conn
 	if n.groupsClosed() {
 		n.send(l.pid, farewell{})
@@ -85,7 +107,8 @@ func (l *link) Receive(ctx actor.Context) {
 	case *recall:
 		l.conn.Recall((*collective)(m))
 	case farewell:
-		l.sayFarewell()
+		leave := &messages.Leave{Rails: uint32(m.rails)}
+		l.transmit(l.node.controlFrame(&messages.Control{Body: &messages.Control_Leave{Leave: leave}}, 0))
 	case hangUp:
 		l.conn.Close(m.cause)
 	case faulted:
@@ -110,19 +133,6 @@ func (l *link) transmit(f *env.Outgoing) {
 	l.budget -= cost
 	f.Credit, l.owed = uint32(l.owed), 0
 	l.conn.Send(f)
-}
-
-func (l *link) sayFarewell() {
-	if l.leaving {
-		return
-	}
-	l.leaving = true
-	if world := l.node.world; world != nil {
-		if f := world.lastReports(); f != nil {
-			l.transmit(f)
-		}
-	}
-	l.transmit(l.node.controlFrame(&messages.Control{Body: &messages.Control_Leave{Leave: &messages.Leave{}}}, 0))
 }
 
 // Sent implements env.LinkHandler.
@@ -175,17 +185,19 @@ func (l *link) control(p *env.Packet) {
 	case *messages.Control_Formation:
 		l.node.send(l.node.membership, formationStep{l.peer, body.Formation})
 	case *messages.Control_Reports:
-		l.node.route(p.To, reportsFrom{int(p.From), body.Reports})
+		l.node.route(p.To, reportsFrom{l.peer, int(p.From), body.Reports})
 	case *messages.Control_Leave:
-		l.peer.markGone(errLeft)
+		l.parting = true
+		l.peer.part(int(body.Leave.Rails))
 		l.node.send(l.pid, hangUp{errLeft})
 	}
 }
 
 // Closed implements env.LinkHandler.
 func (l *link) Closed(cause error) {
-	l.ended, l.peer.link = true, nil
+	l.ended = true
+	l.peer.links = slices.DeleteFunc(l.peer.links, func(other *link) bool { return other == l })
 	l.peer.markGone(cause)
-	l.node.tell(linkClosed{l.peer})
+	l.node.tell(linkClosed{l.peer, l.parting})
 	l.node.system.Root.Poison(l.pid)
 }

@@ -16,12 +16,10 @@ const (
 	membershipID = 0
 	// progressEvery is how often a member that waits for its group logs why.
 	progressEvery = 5 * time.Second
-	// silenceGrace lets a link deliver what a member sent before gossip gave it up.
-	silenceGrace = 100 * time.Millisecond
 )
 
 // membershipActor feeds gossip and peers' messages to the agreement on the view.
-// It is forming until it answers the join, and after that only reports silent members.
+// It is forming until it answers the join, and after that only reports members that have gone.
 type membershipActor struct {
 	node      *node
 	pid       *actor.PID
@@ -31,8 +29,11 @@ type membershipActor struct {
 
 // Messages to the membership actor.
 type (
-	found         struct{ member *messages.Member }
-	silent        struct{ id string }
+	found  struct{ member *messages.Member }
+	absent struct {
+		id    string
+		cause error
+	}
 	giveUp        struct{ cause error }
 	refused       struct{ cause error }
 	logProgress   struct{}
@@ -49,7 +50,10 @@ func newMembership(n *node, join *errand) *membershipActor {
 // These implement env.DiscoveryHandler.
 func (a *membershipActor) Found(m *messages.Member) { a.node.send(a.pid, found{m}) }
 func (a *membershipActor) Refused(cause error)      { a.node.send(a.pid, refused{cause}) }
-func (a *membershipActor) Silent(id string)         { a.node.send(a.pid, silent{id}) }
+func (a *membershipActor) Silent(id string) {
+	a.node.send(a.pid, absent{id, errors.New("went silent")})
+}
+func (a *membershipActor) Left(id string) { a.node.send(a.pid, absent{id, errLeft}) }
 
 func (a *membershipActor) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
@@ -61,8 +65,10 @@ func (a *membershipActor) Receive(ctx actor.Context) {
 		a.found(m.member)
 	case formationStep:
 		a.apply(a.formation.Receive(m.from.Id, m.step))
-	case silent:
-		a.silent(m.id)
+	case absent:
+		if m.id != a.node.Self.Id {
+			a.node.giveUpOn(a.node.peer(&messages.Member{Id: m.id}), m.cause)
+		}
 	case memberGone:
 		a.apply(a.formation.Lost(m.peer.Id, m.peer.gone))
 	case logProgress:
@@ -101,24 +107,6 @@ func (a *membershipActor) found(m *messages.Member) {
 		p.gone, p.announced = nil, false // It was only slow, and no view has counted on it yet.
 	}
 	a.apply(a.formation.Found(m))
-}
-
-func (a *membershipActor) silent(id string) {
-	if id == a.node.Self.Id {
-		return
-	}
-	p := a.node.peer(&messages.Member{Id: id})
-	cause := errors.New("went silent")
-	if p.link == nil {
-		p.markGone(cause)
-		a.node.lose(p)
-		return
-	}
-	a.node.Clock.After(silenceGrace, func() {
-		if p.link != nil {
-			a.node.send(p.link.pid, hangUp{cause})
-		}
-	})
 }
 
 func (a *membershipActor) logLater() {

@@ -11,13 +11,12 @@
 package actors
 
 import (
-	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/executor"
 	"github.com/muster/muster/internal/kernels"
@@ -29,8 +28,8 @@ import (
 type Config struct {
 	// Job names the group in errors.
 	Job string
-	// ChunkSize, unless zero, replaces the planner's choice.
-	ChunkSize    int
+	algorithms.Settings
+	Hierarchy    algorithms.Hierarchy
 	CloseTimeout time.Duration
 	Log          *slog.Logger
 }
@@ -49,8 +48,12 @@ type node struct {
 	peers      map[string]*peer
 	peerList   []*peer // in a fixed order, unlike the map
 	links      int
-	world      *Group
-	unrouted   []routed // for a view that is not agreed here yet
+
+	world  *Group
+	groups map[uint32]*Group // the open ones
+	// unrouted holds, under each id that a group is about to take, what has come for it.
+	unrouted map[uint32][]any
+	lastID   uint32
 
 	leaving *errand
 	stopped bool
@@ -68,9 +71,12 @@ type (
 		join *errand
 	}
 	// memberGone also goes on to the node's children.
-	memberGone  struct{ peer *peer }
-	linkClosed  struct{ peer *peer }
-	groupClosed struct{}
+	memberGone struct{ peer *peer }
+	linkClosed struct {
+		peer   *peer
+		parted bool
+	}
+	groupClosed struct{ group *Group }
 	leave       struct{ *errand }
 	leaveIsLate struct{}
 )
@@ -81,13 +87,11 @@ type faulted struct {
 	message any
 }
 
-type routed struct {
-	to      uint32
-	message any
-}
-
 func newNode(w *env.World, config Config) *node {
-	n := &node{Config: config, World: w, peers: make(map[string]*peer)}
+	n := &node{
+		Config: config, World: w, peers: make(map[string]*peer), groups: make(map[uint32]*Group),
+		unrouted: map[uint32][]any{firstView: nil}, lastID: firstSubgroup,
+	}
 	n.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
 		return slog.New(slog.DiscardHandler) // The library would log payloads.
 	}))
@@ -127,13 +131,11 @@ func (n *node) Receive(ctx actor.Context) {
 	case memberGone:
 		n.announce(m)
 	case linkClosed:
-		n.links--
-		n.lose(m.peer)
-		n.stopIfDrained()
+		n.linkClosed(m)
 	case leave:
 		n.beginLeave(m.errand)
 	case groupClosed:
-		n.leaveLinks()
+		n.retire(m.group)
 	case leaveIsLate:
 		n.cutLeaveShort()
 	case *actor.Stopped:
@@ -157,7 +159,7 @@ func (n *node) logPanic(child *actor.PID, reason any) error {
 }
 
 func (n *node) enter(view *messages.View, join *errand) {
-	n.Discovery.Settle()
+	n.Discovery.Settle(view)
 	members := make([]*peer, len(view.Members))
 	rank, onHost, inProcess := 0, 0, 0
 	for i, m := range view.Members {
@@ -173,88 +175,19 @@ func (n *node) enter(view *messages.View, join *errand) {
 		}
 	}
 	n.Network.ShareCores(onHost, inProcess)
-	n.world = newGroup(n, n.Job, rank, members, func(int) uint32 { return view.Number })
+	topology := topologyOf(members, n.Hierarchy)
+	n.world = n.open(newGroup(n, n.Job, rank, members, topology, func(int) uint32 { return view.Number }))
 	n.Log.Info("joined the group", "rank", rank, "size", len(members), "address", n.Self.Address)
-	for _, r := range n.unrouted {
-		n.route(r.to, r.message)
+	if n.Profile != nil {
+		join.finish(n.Profile.Fits(topology))
+		return
 	}
-	n.unrouted = nil
 	join.finish(nil)
-}
-
-// route passes a message from a link to the group that it is for.
-func (n *node) route(to uint32, message any) {
-	switch _, fleeting := message.(*arriving); {
-	case n.world != nil && n.world.id == to && !n.world.closed:
-		n.system.Root.Send(n.world.pid, message)
-	case n.world == nil && n.leaving == nil && !fleeting:
-		n.unrouted = append(n.unrouted, routed{to, message})
-	default:
-		if p, ok := message.(*env.Packet); ok {
-			p.Release()
-		}
-	}
-}
-
-// lose gives a member up once its link has closed, and so has delivered all that it will.
-func (n *node) lose(p *peer) {
-	if p.link == nil && !p.announced {
-		p.announced = true
-		n.tell(memberGone{p})
-	}
 }
 
 func (n *node) announce(m memberGone) {
 	n.send(n.membership, m)
-	if n.world != nil && !n.world.closed {
-		n.send(n.world.pid, m)
-	}
-}
-
-func (n *node) beginLeave(e *errand) {
-	n.leaving = e
-	n.Clock.After(e.limit, func() { n.tell(leaveIsLate{}) })
-	if n.world == nil {
-		n.leaveLinks()
-		return
-	}
-	n.send(n.world.pid, closeGroup{})
-}
-
-func (n *node) groupsClosed() bool { return n.leaving != nil && (n.world == nil || n.world.closed) }
-
-func (n *node) leaveLinks() {
-	for _, p := range n.peerList {
-		if p.link != nil {
-			n.send(p.link.pid, farewell{})
-		}
-	}
-	n.stopIfDrained()
-}
-
-func (n *node) cutLeaveShort() {
-	if !n.groupsClosed() {
-		n.leaving.err = errors.New("calls were still unfinished")
-		n.send(n.world.pid, abandonCalls{})
-		n.Clock.After(lastWords, func() { n.tell(leaveIsLate{}) })
-		return
-	}
-	var silent []string
-	for _, p := range n.peerList {
-		if p.link != nil {
-			silent = append(silent, p.Address)
-			n.send(p.link.pid, hangUp{errors.New("this member has left")})
-		}
-	}
-	n.leaving.err = errors.Join(n.leaving.err, fmt.Errorf("the members at %v did not confirm what was sent to them", silent))
-}
-
-// lastWords is how long a leave that is out of time still waits for its links.
-const lastWords = time.Second
-
-func (n *node) stopIfDrained() {
-	if n.groupsClosed() && n.links == 0 && !n.stopped {
-		n.stopped = true
-		n.ctx.Poison(n.pid)
+	for _, g := range n.openGroups() {
+		g.tell(m)
 	}
 }

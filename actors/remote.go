@@ -10,38 +10,6 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// peer is another member, or this one.
-type peer struct {
-	*messages.Member
-	link *link // nil until needed, and again once closed
-	// gone says why the member can no longer be reached.
-	gone      error
-	announced bool
-}
-
-// peer returns the record of a member. One that has dialed in is known by its id alone at first.
-func (n *node) peer(m *messages.Member) *peer {
-	p := n.peers[m.Id]
-	if p == nil {
-		p = &peer{Member: m}
-		n.peers[m.Id], n.peerList = p, append(n.peerList, p)
-	} else if m.Address != "" {
-		p.Member = m
-	}
-	return p
-}
-
-func (p *peer) markGone(cause error) {
-	if p.gone == nil {
-		p.gone = cause
-	}
-}
-
-// actor returns the PID of one of the member's actors, by the number that frames carry.
-func (p *peer) actor(id uint32) *actor.PID {
-	return actor.NewPID(p.Id, strconv.FormatUint(uint64(id), 10))
-}
-
 // resolve is the node's actor.AddressResolver. A PID's address is a member's id.
 func (n *node) resolve(pid *actor.PID) (actor.Process, bool) {
 	id, err := strconv.ParseUint(pid.Id, 10, 32)
@@ -49,29 +17,31 @@ func (n *node) resolve(pid *actor.PID) (actor.Process, bool) {
 	return &remote{n, p, uint32(id)}, p != nil && err == nil
 }
 
-// remote stands for an actor of another member. It takes frames, and nothing else crosses a link.
+// remote stands for an actor of another member. Only frames cross a link; other messages stop at its actor.
 type remote struct {
 	node *node
 	peer *peer
 	id   uint32
 }
 
-// connect opens the link ahead of any frame, so that the peer's death is noticed.
+// connect opens the first rail ahead of any frame, so that the peer's death is noticed.
 type connect struct{}
 
 func (r *remote) SendUserMessage(_ *actor.PID, message any) {
-	if r.peer.link == nil && r.peer.gone == nil && !r.node.groupsClosed() {
-		r.node.openLink(r.peer)
-	}
-	f, isFrame := message.(*env.Outgoing)
-	if isFrame {
-		f.To = r.id
-	}
-	if r.peer.link != nil {
-		r.node.system.Root.Send(r.peer.link.pid, message)
-	} else if isFrame {
-		f.Outcome = env.Dropped
-		r.node.returnFrame(f)
+	root := r.node.system.Root
+	switch m := message.(type) {
+	case *env.Outgoing:
+		m.To = r.id
+		if l := r.node.linkTo(r.peer, m.Rail); l != nil {
+			root.Send(l.pid, m)
+		} else {
+			m.Outcome = env.Dropped
+			r.node.returnFrame(m)
+		}
+	case connect:
+		r.node.linkTo(r.peer, 0)
+	default:
+		r.node.tellLinks(r.peer, message)
 	}
 }
 
@@ -95,7 +65,7 @@ func (n *node) recycle(f *env.Outgoing) {
 
 func (n *node) frame(h messages.Header) *env.Outgoing {
 	f := n.frames.Get()
-	f.Header = h
+	f.Header, f.Rail = h, 0
 	return f
 }
 

@@ -2,6 +2,9 @@ package actors
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"time"
 
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
@@ -32,10 +35,19 @@ type Arguments struct {
 	// Counts, if Uneven, gives each rank's share in elements.
 	Counts []int
 	Uneven bool
+	// RecvCounts is what an uneven all-to-all expects from each rank; Counts is what it sends.
+	RecvCounts []int
+	// A transfer is a send to Peer or, if Receiving, a receive from it.
+	Peer, Tag int
+	Receiving bool
 	// Allocate, if set, makes Dst once the ranks have exchanged their lengths.
 	// It gets the length of each share, or of the whole.
 	Allocate func(counts []int) []byte
 	Options
+
+	// label names a call that is made on the user's behalf, and parties may limit it to some ranks.
+	label   string
+	parties []int
 }
 
 // Custom is a user's reduction.
@@ -51,6 +63,47 @@ type Options struct {
 	Algorithm string
 	// MaxBytes, unless zero, replaces DefaultMaxBytes.
 	MaxBytes int
+	// Name, if set, matches the call with those of the same name, not by order.
+	Name         string
+	Channels     int
+	Reproducible bool
+	// Stats, if set, is filled in before the reply.
+	Stats *Stats
+	// Work, if set, follows the call, which is only started.
+	Work *Work
+}
+
+// Stats says how one rank ran a call.
+type Stats struct {
+	// Sequence counts from 1: among the group's ordered calls, those of one name, or the transfers of one tag.
+	Sequence  uint64
+	Algorithm string
+	// ChosenBy is "forced", "profile" or "model", and Estimate is the model's time.
+	ChosenBy        string
+	Estimate        time.Duration
+	Channels, Rails int
+	// Steps is the length of this rank's schedule.
+	Steps                    int
+	BytesSent, BytesReceived int
+	// Peer is the other rank of a send or a receive.
+	Peer int
+}
+
+// Work is a call that has been started. Dropping it neither cancels nor reorders the call.
+type Work struct{ request *Request }
+
+// Done reports whether the call has finished, without waiting.
+func (w *Work) Done() bool {
+	return w.request == nil || w.request.group.node.Runner.Poll(&w.request.ticket)
+}
+
+// Wait returns the call's error once it has finished. Any number of goroutines may wait.
+func (w *Work) Wait() error {
+	if w.request == nil {
+		return fmt.Errorf("%w: no call was started with this Work", ErrInvalid)
+	}
+	w.request.group.node.Runner.Wait(&w.request.ticket)
+	return w.request.Err
 }
 
 // DefaultMaxBytes limits each share that is allocated on a peer's word.
@@ -60,6 +113,13 @@ const DefaultMaxBytes = 2 << 30
 func (g *Group) Do(ctx context.Context, r *Request) bool {
 	r.ctx, r.group, r.ticket.Task = ctx, g, (*task)(r)
 	return g.node.Runner.Run(ctx, &r.ticket)
+}
+
+// Start sends r to the group, and has r.Work follow it. The request cannot be used again.
+func (g *Group) Start(ctx context.Context, r *Request) {
+	r.ctx, r.group, r.ticket, r.Work.request = ctx, g, env.Ticket{Task: (*task)(r)}, r
+	r.Counts, r.RecvCounts = slices.Clone(r.Counts), slices.Clone(r.RecvCounts)
+	g.node.Runner.Start(ctx, &r.ticket)
 }
 
 // Reset drops what a finished request refers to.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/messages"
 )
@@ -24,8 +23,8 @@ type peerState struct {
 	granted  int
 }
 
-func (p *peerState) reset() {
-	p.allowed, p.offered, p.parked, p.expected, p.granted = 0, false, p.parked[:0], 0, algorithms.Window
+func (p *peerState) reset(window int) {
+	p.allowed, p.offered, p.parked, p.expected, p.granted = 0, false, p.parked[:0], 0, window
 }
 
 func (c *collective) transmit(peer int32, f *env.Outgoing) {
@@ -43,7 +42,7 @@ func (c *collective) send(at cellRef) {
 	step := &c.route.Steps[at.step]
 	peer, kind := &c.peers[step.Peer], messages.Frame_CHUNK
 	if at.chunk >= peer.allowed {
-		if at.chunk >= algorithms.Window || peer.offered {
+		if at.chunk >= c.window || peer.offered {
 			peer.parked = append(peer.parked, at)
 			return
 		}
@@ -56,13 +55,16 @@ func (c *collective) send(at cellRef) {
 	}
 	f.Transfer |= uint32(step.Transfer)
 	f.Length, f.Owner, f.Step = uint32(len(f.Payload)), c, at.step
+	if at.chunk > 0 && c.plan.Rails > 1 {
+		f.Rail = at.chunk % c.plan.Channels % c.plan.Rails
+	}
 	c.inFlight++
 	c.transmit(step.Peer, f)
 }
 
 // returned takes a frame that a link is done with.
 func (c *collective) returned(f *env.Outgoing) {
-	at, outcome := cellRef{int(f.Chunk), f.Step}, f.Outcome
+	at, outcome, length := cellRef{int(f.Chunk), f.Step}, f.Outcome, int(f.Length)
 	c.inFlight--
 	c.node.recycle(f)
 	if c.state != running {
@@ -70,6 +72,7 @@ func (c *collective) returned(f *env.Outgoing) {
 	}
 	switch peer := c.route.Steps[at.step].Peer; outcome {
 	case env.Written:
+		c.sent += length
 		c.cell(at).done = true
 		c.complete(at)
 	case env.OverBudget:
@@ -92,7 +95,7 @@ func (c *collective) grant(peer int32) {
 func (c *collective) grantWindow() {
 	for i := range c.peers {
 		p := &c.peers[i]
-		if p.granted < p.expected && (c.opened-p.granted >= algorithms.Window/2 || c.opened >= p.expected) {
+		if p.granted < p.expected && (c.opened-p.granted >= c.window/2 || c.opened >= p.expected) {
 			c.grant(int32(i))
 		}
 	}
@@ -117,6 +120,7 @@ func (c *collective) receive(p *env.Packet) {
 	case fits:
 		cell := c.cell(at)
 		cell.packet, cell.done = p, true
+		c.received += int(p.Length)
 		c.complete(at)
 		return
 	case peer >= 0 && p.Kind == messages.Frame_GRANT:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/muster/muster/algorithms"
@@ -16,10 +17,7 @@ const unknown = -1
 // describe validates a call's arguments, and works out its descriptor and its job.
 func (g *Group) describe(c *call) error {
 	a := &c.request.Arguments
-	c.descriptor = descriptor{op: a.Op, typ: a.Type, reduction: a.Reduction, custom: a.Custom, root: a.Root, counts: c.counts[:0]}
-	if !a.Op.Valid() {
-		return fmt.Errorf("there is no %v", a.Op)
-	}
+	c.descriptor = descriptor{op: a.Op, label: a.label, typ: a.Type, reduction: a.Reduction, custom: a.Custom, root: a.Root, counts: c.counts[:0]}
 	if a.Root < 0 || a.Root >= g.Size() {
 		return fmt.Errorf("root %d is not a rank of this group of %d", a.Root, g.Size())
 	}
@@ -31,7 +29,7 @@ func (g *Group) describe(c *call) error {
 			return err
 		}
 	}
-	if a.Allocate != nil {
+	if a.Allocate != nil || a.Op == algorithms.AllToAll && a.Uneven {
 		c.count = unknown
 		return g.prepareLengths(c)
 	}
@@ -69,8 +67,12 @@ func (g *Group) shares(a *Arguments, elemSize int) (algorithms.Shares, error) {
 	switch {
 	case a.Uneven:
 		return algorithms.Shares{Counts: a.Counts}, g.checkCounts("counts", a.Counts)
-	case a.Op == algorithms.Scatter, a.Op == algorithms.ReduceScatter:
+	case a.Op == algorithms.Scatter, a.Op == algorithms.ReduceScatter, a.Receiving:
 		return algorithms.Shares{Each: dst}, nil
+	case a.Op == algorithms.AllToAll && src%g.Size() != 0:
+		return algorithms.Shares{}, fmt.Errorf("src has %d elements, which do not divide among %d ranks", src, g.Size())
+	case a.Op == algorithms.AllToAll:
+		return algorithms.Shares{Each: src / g.Size()}, nil
 	default:
 		return algorithms.Shares{Each: src}, nil
 	}
@@ -93,24 +95,28 @@ func (g *Group) checkCounts(name string, counts []int) error {
 }
 
 // bind checks the buffers against the lengths of the call, and gives them to its job.
-func (g *Group) bind(c *call, out, in algorithms.Shares) error {
+func (c *call) bind(out, in algorithms.Shares) error {
 	a, j := &c.request.Arguments, &c.job
-	wantSrc, wantDst := a.Op.Lengths(g.rank, g.Size(), out, in)
+	rank := c.scope.rank
+	wantSrc, wantDst := a.Op.Lengths(rank, c.scope.size, out, in)
 	j.src, j.dst = nil, nil
-	if a.Op.Reads(g.rank, a.Root) {
+	if a.Op.Reads(rank, a.Root) {
 		if j.src = a.Src; len(j.src) != wantSrc*j.elemSize {
 			return wrongLength("src", len(j.src)/j.elemSize, wantSrc, a)
 		}
 	}
-	if a.Op.Writes(g.rank, a.Root) {
+	if a.Op.Writes(rank, a.Root) {
 		if j.dst = a.Dst; len(j.dst) != wantDst*j.elemSize {
 			return wrongLength("dst", len(j.dst)/j.elemSize, wantDst, a)
 		}
 	}
 	offset := int(uintptr(unsafe.Pointer(unsafe.SliceData(j.src))) - uintptr(unsafe.Pointer(unsafe.SliceData(j.dst))))
 	j.inPlace = len(j.src) > 0 && len(j.dst) > 0 && offset < len(j.dst) && -offset < len(j.src)
-	if j.inPlace && offset != a.Op.InPlace(g.rank, in)*j.elemSize {
+	if j.inPlace && offset != a.Op.InPlace(rank, in)*j.elemSize {
 		return errors.New("dst and src overlap in part; they must be apart, or the same")
+	}
+	if j.inPlace && !slices.Equal(out.Counts, in.Counts) {
+		return errors.New("dst may be src only if the counts to send equal those to receive")
 	}
 	return nil
 }

@@ -20,7 +20,8 @@ type value struct {
 // builder is what an algorithm writes to. It keeps the schedules of some ranks,
 // and may meter the cost of all.
 type builder struct {
-	*Topology
+	op                 Operation
+	groups             Hierarchy
 	size, root, blocks int
 
 	kept  []*Schedule // by rank; nil for those not kept

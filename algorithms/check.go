@@ -97,6 +97,9 @@ func (c *checker) guarded() error {
 			writer[int(step.Block)] = int32(id)
 		}
 		for id, step := range s.Steps {
+			if (step.Kind == Receive || step.Kind == Fold) && step.Uses == 0 && !step.Writes {
+				return fmt.Errorf("step %d of rank %d makes a value that nothing uses, or frees", id, rank)
+			}
 			for _, operand := range step.Operands {
 				block, isSource := operand.Source()
 				if w, written := writer[block]; isSource && written && w != int32(id) && !slices.Contains(step.Overwriter, w) {

@@ -2,6 +2,7 @@ package algorithms
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -34,9 +35,35 @@ func TestEveryAlgorithmIsProvedForSmallGroups(t *testing.T) {
 		for size := 1; size <= 33; size++ {
 			for root := 0; root == 0 || a.Op.Rooted() && root < size; root++ {
 				prove(t, a, scattered(size), root)
+				if a.hierarchical {
+					prove(t, a, Uniform(size, 4, 4, true), root)
+					prove(t, a, Uniform(size, 1, 4, true), root)
+				}
 			}
 		}
 	})
+}
+
+func proveSample(t *testing.T, size int) {
+	eachAlgorithm(t, func(t *testing.T, a *Algorithm) {
+		root := 0
+		if a.Op.Rooted() {
+			root = size * 5 / 7
+		}
+		prove(t, a, scattered(size), root)
+	})
+}
+
+func TestEveryAlgorithmIsProvedFor64And100Ranks(t *testing.T) {
+	proveSample(t, 64)
+	proveSample(t, 100)
+}
+
+func TestHugeEveryAlgorithmIsProvedFor1024Ranks(t *testing.T) {
+	if os.Getenv("MUSTER_TEST_HUGE") != "1" {
+		t.Skip("needs gigabytes; set MUSTER_TEST_HUGE=1")
+	}
+	proveSample(t, 1024)
 }
 
 func TestOneRanksScheduleIsItsPartOfAll(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 type Cost struct {
 	// Rounds is the longest chain of transfers.
 	Rounds int
-	// Sends is the most blocks that one rank sends.
-	Sends int
+	// Sends and Receives are the most blocks that one rank sends, and receives.
+	Sends, Receives int
 
 	blocks    int
 	sent      []load
@@ -21,16 +21,12 @@ type Cost struct {
 }
 
 // Cost meters the algorithm, with rank 0 as the root and equal shares.
-func (a *Algorithm) Cost(t *Topology) *Cost {
-	m := newMeter(t)
+func (a *Algorithm) Cost(t *Topology, rails int) *Cost {
+	m := newMeter(t, rails)
 	a.build(t, 0, 0, 0, m)
-	resources := m.ranks
-	for _, host := range m.hosts {
-		resources = append(resources, host.cores, host.out, host.in)
-	}
 	c := &Cost{
-		Rounds: m.critical.rounds, blocks: a.blocks(len(t.Places)),
-		sent: distinct(m.sent), resources: distinct(resources), critical: m.critical,
+		Rounds: m.critical.rounds, Receives: slices.Max(m.received), blocks: a.blocks(len(t.Places)),
+		sent: distinct(m.sent), resources: distinct(m.resources()), critical: m.critical,
 	}
 	c.Sends = int(busiest(c.sent, 0, 0))
 	return c

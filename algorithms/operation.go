@@ -6,7 +6,10 @@
 // and the same pass yields the algorithm's cost.
 package algorithms
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // Operation is a kind of call.
 type Operation uint8
@@ -52,7 +55,7 @@ var operations = [...]struct {
 	ReduceScatter: {name: "reduce-scatter", src: shares, dst: share, reduces: true},
 	AllToAll:      {name: "all-to-all", src: shares, dst: shares},
 	Scan:          {name: "scan", reduces: true},
-	ExclusiveScan: {name: "exclusive scan", reduces: true},
+	ExclusiveScan: {name: "exclusive-scan", reduces: true},
 	Transfer:      {name: "transfer"},
 }
 
@@ -90,4 +93,23 @@ func (op Operation) Writes(rank, root int) bool {
 	default:
 		return true
 	}
+}
+
+// Operations returns every operation.
+func Operations() (all []Operation) {
+	for op := Barrier; op.Valid(); op++ {
+		all = append(all, op)
+	}
+	return all
+}
+
+// ParseOperation reads an operation's name, in any letter case and with or without its hyphens.
+func ParseOperation(name string) (Operation, error) {
+	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace
+	for _, op := range Operations() {
+		if strings.EqualFold(bare(name), bare(op.String())) {
+			return op, nil
+		}
+	}
+	return 0, fmt.Errorf("there is no operation %q; there are %s", name, strings.Trim(fmt.Sprint(Operations()), "[]"))
 }

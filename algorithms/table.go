@@ -31,14 +31,18 @@ type Algorithm struct {
 	// less the number in spares.
 	splits bool
 	spares int
-	// allPairs says that every rank needs a link to every other.
+	// allPairs says that some rank needs a link to every other.
 	allPairs bool
+	// relays says that ranks pass on blocks of an all-to-all that are not theirs.
+	relays       bool
+	hierarchical bool
 }
 
 var table = []*Algorithm{
 	{Op: Barrier, Name: "doubling", program: doubling},
 	{Op: Barrier, Name: "exchange", program: exchange, allPairs: true},
 	{Op: Barrier, Name: "star", program: allReduceAlong(flat(star)), allPairs: true},
+	{Op: Barrier, Name: "hierarchical-doubling", program: hierarchicalDoubling, hierarchical: true},
 
 	{Op: AllReduce, Name: "doubling", program: doubling, Order: RankOrder},
 	{Op: AllReduce, Name: "exchange", program: exchange, Order: LeftFold, allPairs: true},
@@ -46,12 +50,16 @@ var table = []*Algorithm{
 	{Op: AllReduce, Name: "direct", program: direct.allReduce, Order: LeftFold, splits: true, allPairs: true},
 	{Op: AllReduce, Name: "circulant", program: circulant.allReduce, splits: true},
 	{Op: AllReduce, Name: "ring", program: ring.allReduce, splits: true},
+	{Op: AllReduce, Name: "hierarchical", program: hierarchical.allReduce, splits: true, hierarchical: true},
+	{Op: AllReduce, Name: "hierarchical-doubling", program: hierarchicalDoubling, hierarchical: true},
 
 	{Op: Broadcast, Name: "binomial", program: broadcastAlong(flat(halving))},
 	{Op: Broadcast, Name: "star", program: broadcastAlong(flat(star)), allPairs: true},
 	{Op: Broadcast, Name: "binary", program: broadcastAlong(flat(binary))},
 	{Op: Broadcast, Name: "chain", program: broadcastAlong(flat(chain))},
 	{Op: Broadcast, Name: "scatter-allgather", program: scatterAllGather, splits: true, spares: 1, allPairs: true},
+	{Op: Broadcast, Name: "hierarchical", program: broadcastAlong(twoLevel(chain, star)), hierarchical: true},
+	{Op: Broadcast, Name: "hierarchical-binomial", program: broadcastAlong(twoLevel(halving, star)), hierarchical: true},
 
 	{Op: Reduce, Name: "binomial", program: reduceAlong(flat(halving))},
 	{Op: Reduce, Name: "star", program: reduceAlong(flat(star)), Order: LeftFold, allPairs: true},
@@ -64,10 +72,28 @@ var table = []*Algorithm{
 	{Op: AllGather, Name: "direct", program: direct.allGather, allPairs: true},
 	{Op: AllGather, Name: "circulant", program: circulant.allGather},
 	{Op: AllGather, Name: "ring", program: ring.allGather},
+	{Op: AllGather, Name: "star", program: allGatherThroughHub, allPairs: true},
+	{Op: AllGather, Name: "hierarchical", program: hierarchical.allGather, hierarchical: true},
 
 	{Op: ReduceScatter, Name: "direct", program: direct.reduceScatter, Order: LeftFold, allPairs: true},
 	{Op: ReduceScatter, Name: "circulant", program: circulant.reduceScatter},
 	{Op: ReduceScatter, Name: "ring", program: ring.reduceScatter},
+	{Op: ReduceScatter, Name: "star", program: reduceScatterThroughHub, Order: LeftFold, allPairs: true},
+	{Op: ReduceScatter, Name: "hierarchical", program: hierarchical.reduceScatter, hierarchical: true},
+
+	{Op: AllToAll, Name: "pairwise", program: pairwise},
+	{Op: AllToAll, Name: "bruck", program: bruck, relays: true},
+	{Op: AllToAll, Name: "star", program: allToAllThroughHub, relays: true, allPairs: true},
+
+	{Op: Scan, Name: "doubling", program: scanDoubling, Order: RankOrder},
+	{Op: Scan, Name: "direct", program: scanDirect, Order: LeftFold, allPairs: true},
+	{Op: Scan, Name: "chain", program: scanChain, Order: LeftFold},
+
+	{Op: ExclusiveScan, Name: "doubling", program: scanDoubling, Order: RankOrder},
+	{Op: ExclusiveScan, Name: "direct", program: scanDirect, Order: LeftFold, allPairs: true},
+	{Op: ExclusiveScan, Name: "chain", program: scanChain, Order: LeftFold},
+
+	{Op: Transfer, Name: "direct", program: broadcastAlong(flat(star))},
 }
 
 // For returns the algorithms of an operation.
@@ -103,7 +129,7 @@ func (a *Algorithm) blocks(size int) int {
 // build runs the algorithm, keeping the schedules of the ranks from first up to limit.
 func (a *Algorithm) build(t *Topology, root, first, limit int, m *meter) []*Schedule {
 	size := len(t.Places)
-	b := &builder{Topology: t, size: size, root: root, blocks: a.blocks(size), kept: make([]*Schedule, size), meter: m}
+	b := &builder{op: a.Op, groups: t.Groups(), size: size, root: root, blocks: a.blocks(size), kept: make([]*Schedule, size), meter: m}
 	kept := b.kept[first:limit]
 	for i := range kept {
 		kept[i] = newSchedule(size, b.blocks)

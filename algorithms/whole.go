@@ -33,7 +33,7 @@ func doubling(b *builder) {
 }
 
 // double is recursive doubling: in round k, each value meets the one 2^k places
-// away. It returns the final result on the rank of each value. The values beyond a
+// away. It returns the final result on the rank of each value, in order. The values beyond a
 // power of two first join a neighbour, which keeps rank order, and get the result from it.
 func (b *builder) double(values []value) []value {
 	if len(values) == 1 {

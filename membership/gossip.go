@@ -40,6 +40,7 @@ type Gossip struct {
 	early    []func()
 	obstacle error
 
+	view      *messages.View // set before settled is closed
 	settled   chan struct{}
 	searching sync.WaitGroup
 }
@@ -57,7 +58,7 @@ func NewGossip(e *transport.Endpoint, packets *net.UDPConn, advertise *net.TCPAd
 	g := &Gossip{network: newGossipNetwork(e, packets, advertise), seeds: seeds, size: e.Size, post: post, settled: make(chan struct{})}
 	config := memberlist.DefaultLANConfig()
 	config.Name, config.SecretKey, config.Transport = e.ID, e.Keys.Gossip, g.network
-	config.Delegate, config.Events = metadata(meta), events{g}
+	config.Delegate, config.Events = delegate{g, meta}, delegate{g, meta}
 	config.Logger = slog.NewLogLogger(e.Log.Handler(), slog.LevelDebug)
 	config.EnableCompression = false
 	config.ProbeInterval, config.ProbeTimeout, config.AwarenessMaxMultiplier = probeInterval, probeInterval/2, 2
@@ -83,16 +84,23 @@ func (g *Gossip) Start(h env.DiscoveryHandler) {
 }
 
 // Settle implements env.Discovery.
-func (g *Gossip) Settle() { close(g.settled) }
+func (g *Gossip) Settle(view *messages.View) {
+	g.view = view
+	close(g.settled)
+}
 
 // Obstacle implements env.Discovery.
 func (g *Gossip) Obstacle() error { return g.obstacle }
 
-// Close stops gossiping. A member that never got a view first says that it is leaving,
-// so that it is not counted. After a view, its links have said so.
+// Close stops gossiping, and says so. memberlist's own leave takes most of a second, and
+// looks like a crash, so it serves only to keep a member with no view from being counted.
 func (g *Gossip) Close() {
 	select {
 	case <-g.settled:
+		notice, _ := proto.Marshal(&messages.Leave{Member: g.list.LocalNode().Name})
+		for _, m := range g.view.Members {
+			_ = g.list.SendToAddress(memberlist.Address{Addr: m.Address, Name: m.Id}, notice)
+		}
 	default:
 		if g.post != nil {
 			_ = g.list.Leave(probeInterval) // If nobody hears, they notice the silence.
@@ -171,28 +179,32 @@ func (g *Gossip) tell(f func()) {
 	})
 }
 
-// events runs under memberlist's lock, so it only copies and posts.
-type events struct{ *Gossip }
+// delegate may run under memberlist's lock, so it only copies and posts.
+type delegate struct {
+	*Gossip
+	meta []byte
+}
 
-func (e events) NotifyJoin(n *memberlist.Node) {
+func (e delegate) NotifyJoin(n *memberlist.Node) {
 	m := &messages.Member{}
 	if proto.Unmarshal(n.Meta, m) == nil && m.Id == n.Name && m.GetRank() >= 0 && int(m.GetRank()) < e.size {
 		e.tell(func() { e.handler.Found(m) })
 	}
 }
 
-func (e events) NotifyLeave(n *memberlist.Node) {
+func (e delegate) NotifyLeave(n *memberlist.Node) {
 	id := n.Name
 	e.tell(func() { e.handler.Silent(id) })
 }
 
-func (events) NotifyUpdate(*memberlist.Node) {}
+func (e delegate) NotifyMsg(data []byte) {
+	if leave := (&messages.Leave{}); proto.Unmarshal(data, leave) == nil {
+		e.tell(func() { e.handler.Left(leave.Member) })
+	}
+}
 
-// metadata is a memberlist.Delegate that only describes its member.
-type metadata []byte
-
-func (m metadata) NodeMeta(int) []byte           { return m }
-func (metadata) NotifyMsg([]byte)                {}
-func (metadata) GetBroadcasts(int, int) [][]byte { return nil }
-func (metadata) LocalState(bool) []byte          { return nil }
-func (metadata) MergeRemoteState([]byte, bool)   {}
+func (e delegate) NodeMeta(int) []byte           { return e.meta }
+func (delegate) NotifyUpdate(*memberlist.Node)   {}
+func (delegate) GetBroadcasts(int, int) [][]byte { return nil }
+func (delegate) LocalState(bool) []byte          { return nil }
+func (delegate) MergeRemoteState([]byte, bool)   {}

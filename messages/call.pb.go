@@ -143,13 +143,15 @@ type Descriptor struct {
 	Reduction string                 `protobuf:"bytes,3,opt,name=reduction,proto3" json:"reduction,omitempty"`
 	Root      int32                  `protobuf:"varint,4,opt,name=root,proto3" json:"root,omitempty"`
 	// The per-rank counts, abridged when long.
-	Counts        string `protobuf:"bytes,5,opt,name=counts,proto3" json:"counts,omitempty"`
-	Count         int64  `protobuf:"varint,6,opt,name=count,proto3" json:"count,omitempty"`
-	Algorithm     string `protobuf:"bytes,7,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
-	Hierarchy     string `protobuf:"bytes,8,opt,name=hierarchy,proto3" json:"hierarchy,omitempty"`
-	Channels      int32  `protobuf:"varint,9,opt,name=channels,proto3" json:"channels,omitempty"`
-	Rails         int32  `protobuf:"varint,10,opt,name=rails,proto3" json:"rails,omitempty"`
-	ChunkSize     int64  `protobuf:"varint,11,opt,name=chunk_size,json=chunkSize,proto3" json:"chunk_size,omitempty"`
+	Counts    string `protobuf:"bytes,5,opt,name=counts,proto3" json:"counts,omitempty"`
+	Count     int64  `protobuf:"varint,6,opt,name=count,proto3" json:"count,omitempty"`
+	Hierarchy string `protobuf:"bytes,7,opt,name=hierarchy,proto3" json:"hierarchy,omitempty"`
+	// The hash of the tuning profile.
+	Profile       string `protobuf:"bytes,8,opt,name=profile,proto3" json:"profile,omitempty"`
+	Rails         int32  `protobuf:"varint,9,opt,name=rails,proto3" json:"rails,omitempty"`
+	Channels      int32  `protobuf:"varint,10,opt,name=channels,proto3" json:"channels,omitempty"`
+	Algorithm     string `protobuf:"bytes,11,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
+	ChunkSize     int64  `protobuf:"varint,12,opt,name=chunk_size,json=chunkSize,proto3" json:"chunk_size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,18 +228,25 @@ func (x *Descriptor) GetCount() int64 {
 	return 0
 }
 
-func (x *Descriptor) GetAlgorithm() string {
-	if x != nil {
-		return x.Algorithm
-	}
-	return ""
-}
-
 func (x *Descriptor) GetHierarchy() string {
 	if x != nil {
 		return x.Hierarchy
 	}
 	return ""
+}
+
+func (x *Descriptor) GetProfile() string {
+	if x != nil {
+		return x.Profile
+	}
+	return ""
+}
+
+func (x *Descriptor) GetRails() int32 {
+	if x != nil {
+		return x.Rails
+	}
+	return 0
 }
 
 func (x *Descriptor) GetChannels() int32 {
@@ -247,11 +256,11 @@ func (x *Descriptor) GetChannels() int32 {
 	return 0
 }
 
-func (x *Descriptor) GetRails() int32 {
+func (x *Descriptor) GetAlgorithm() string {
 	if x != nil {
-		return x.Rails
+		return x.Algorithm
 	}
-	return 0
+	return ""
 }
 
 func (x *Descriptor) GetChunkSize() int64 {
@@ -265,8 +274,13 @@ func (x *Descriptor) GetChunkSize() int64 {
 type CallReports struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Reports []*CallReport          `protobuf:"bytes,1,rep,name=reports,proto3" json:"reports,omitempty"`
-	// The sender has closed the group, and makes no more calls on it.
-	Closed        bool `protobuf:"varint,2,opt,name=closed,proto3" json:"closed,omitempty"`
+	// Unless zero, the sender has closed the group. It says so on this many rails,
+	// behind all that it sent on each.
+	Closed uint32 `protobuf:"varint,2,opt,name=closed,proto3" json:"closed,omitempty"`
+	// The sender's number for the group, and the receiver's rank in it. With these,
+	// a member that no longer has the group can still answer.
+	ReplyTo       uint32 `protobuf:"fixed32,3,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
+	Rank          uint32 `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -308,11 +322,25 @@ func (x *CallReports) GetReports() []*CallReport {
 	return nil
 }
 
-func (x *CallReports) GetClosed() bool {
+func (x *CallReports) GetClosed() uint32 {
 	if x != nil {
 		return x.Closed
 	}
-	return false
+	return 0
+}
+
+func (x *CallReports) GetReplyTo() uint32 {
+	if x != nil {
+		return x.ReplyTo
+	}
+	return 0
+}
+
+func (x *CallReports) GetRank() uint32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
 }
 
 // CallReport is where the sender stands in one call.
@@ -552,7 +580,7 @@ var File_muster_v1_call_proto protoreflect.FileDescriptor
 
 const file_muster_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/call.proto\x12\tmuster.v1\"\xab\x02\n" +
+	"\x14muster/v1/call.proto\x12\tmuster.v1\"\xc5\x02\n" +
 	"\n" +
 	"Descriptor\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\tR\toperation\x12\x12\n" +
@@ -561,16 +589,19 @@ const file_muster_v1_call_proto_rawDesc = "" +
 	"\x04root\x18\x04 \x01(\x05R\x04root\x12\x16\n" +
 	"\x06counts\x18\x05 \x01(\tR\x06counts\x12\x14\n" +
 	"\x05count\x18\x06 \x01(\x03R\x05count\x12\x1c\n" +
-	"\talgorithm\x18\a \x01(\tR\talgorithm\x12\x1c\n" +
-	"\thierarchy\x18\b \x01(\tR\thierarchy\x12\x1a\n" +
-	"\bchannels\x18\t \x01(\x05R\bchannels\x12\x14\n" +
-	"\x05rails\x18\n" +
-	" \x01(\x05R\x05rails\x12\x1d\n" +
+	"\thierarchy\x18\a \x01(\tR\thierarchy\x12\x18\n" +
+	"\aprofile\x18\b \x01(\tR\aprofile\x12\x14\n" +
+	"\x05rails\x18\t \x01(\x05R\x05rails\x12\x1a\n" +
+	"\bchannels\x18\n" +
+	" \x01(\x05R\bchannels\x12\x1c\n" +
+	"\talgorithm\x18\v \x01(\tR\talgorithm\x12\x1d\n" +
 	"\n" +
-	"chunk_size\x18\v \x01(\x03R\tchunkSize\"V\n" +
+	"chunk_size\x18\f \x01(\x03R\tchunkSize\"\x85\x01\n" +
 	"\vCallReports\x12/\n" +
 	"\areports\x18\x01 \x03(\v2\x15.muster.v1.CallReportR\areports\x12\x16\n" +
-	"\x06closed\x18\x02 \x01(\bR\x06closed\"\xd4\x02\n" +
+	"\x06closed\x18\x02 \x01(\rR\x06closed\x12\x19\n" +
+	"\breply_to\x18\x03 \x01(\aR\areplyTo\x12\x12\n" +
+	"\x04rank\x18\x04 \x01(\rR\x04rank\"\xd4\x02\n" +
 	"\n" +
 	"CallReport\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\x06R\x06stream\x12\x1a\n" +

@@ -360,7 +360,11 @@ func (*Control_Leave) isControl_Body() {}
 // Leave is the last frame of a member that ends cleanly. The receiver closes
 // the link, which tells the leaver that everything arrived.
 type Leave struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// On how many rails the sender says this.
+	Rails uint32 `protobuf:"varint,1,opt,name=rails,proto3" json:"rails,omitempty"`
+	// Set when it goes by gossip, for the members that have no link to the leaver.
+	Member        string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -395,6 +399,20 @@ func (*Leave) Descriptor() ([]byte, []int) {
 	return file_muster_v1_frame_proto_rawDescGZIP(), []int{3}
 }
 
+func (x *Leave) GetRails() uint32 {
+	if x != nil {
+		return x.Rails
+	}
+	return 0
+}
+
+func (x *Leave) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
 var File_muster_v1_frame_proto protoreflect.FileDescriptor
 
 const file_muster_v1_frame_proto_rawDesc = "" +
@@ -427,8 +445,10 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\tformation\x18\x01 \x01(\v2\x14.muster.v1.FormationH\x00R\tformation\x122\n" +
 	"\areports\x18\x02 \x01(\v2\x16.muster.v1.CallReportsH\x00R\areports\x12(\n" +
 	"\x05leave\x18\x03 \x01(\v2\x10.muster.v1.LeaveH\x00R\x05leaveB\x06\n" +
-	"\x04body\"\a\n" +
-	"\x05LeaveB*Z(github.com/muster/muster/messagesb\x06proto3"
+	"\x04body\"5\n" +
+	"\x05Leave\x12\x14\n" +
+	"\x05rails\x18\x01 \x01(\rR\x05rails\x12\x16\n" +
+	"\x06member\x18\x02 \x01(\tR\x06memberB*Z(github.com/muster/muster/messagesb\x06proto3"
 
 var (
 	file_muster_v1_frame_proto_rawDescOnce sync.Once

@@ -75,7 +75,7 @@ type Hello struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	WireVersion uint32                 `protobuf:"varint,1,opt,name=wire_version,json=wireVersion,proto3" json:"wire_version,omitempty"`
 	Nonce       []byte                 `protobuf:"bytes,2,opt,name=nonce,proto3" json:"nonce,omitempty"`
-	// From the dialer, it asks for TLS. From the listener, TLS follows.
+	// TLS follows if either side asks for it.
 	Tls           bool `protobuf:"varint,3,opt,name=tls,proto3" json:"tls,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

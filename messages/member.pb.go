@@ -33,9 +33,11 @@ type Member struct {
 	// Equal for members that share a kernel and a network namespace.
 	Host uint64 `protobuf:"fixed64,5,opt,name=host,proto3" json:"host,omitempty"`
 	// Equal for members that share a Go runtime.
-	Process       uint64 `protobuf:"fixed64,6,opt,name=process,proto3" json:"process,omitempty"`
-	Cores         int32  `protobuf:"varint,7,opt,name=cores,proto3" json:"cores,omitempty"`
-	SharedMemory  bool   `protobuf:"varint,8,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
+	Process      uint64 `protobuf:"fixed64,6,opt,name=process,proto3" json:"process,omitempty"`
+	Cores        int32  `protobuf:"varint,7,opt,name=cores,proto3" json:"cores,omitempty"`
+	SharedMemory bool   `protobuf:"varint,8,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
+	// IP addresses that rails are dealt over, each with the port of `address`.
+	RailIps       [][]byte `protobuf:"bytes,9,rep,name=rail_ips,json=railIps,proto3" json:"rail_ips,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -124,6 +126,13 @@ func (x *Member) GetSharedMemory() bool {
 		return x.SharedMemory
 	}
 	return false
+}
+
+func (x *Member) GetRailIps() [][]byte {
+	if x != nil {
+		return x.RailIps
+	}
+	return nil
 }
 
 // View is an agreed list of members, in rank order.
@@ -302,7 +311,7 @@ var File_muster_v1_member_proto protoreflect.FileDescriptor
 
 const file_muster_v1_member_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/member.proto\x12\tmuster.v1\"\xd9\x01\n" +
+	"\x16muster/v1/member.proto\x12\tmuster.v1\"\xf4\x01\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x17\n" +
@@ -311,7 +320,8 @@ const file_muster_v1_member_proto_rawDesc = "" +
 	"\x04host\x18\x05 \x01(\x06R\x04host\x12\x18\n" +
 	"\aprocess\x18\x06 \x01(\x06R\aprocess\x12\x14\n" +
 	"\x05cores\x18\a \x01(\x05R\x05cores\x12#\n" +
-	"\rshared_memory\x18\b \x01(\bR\fsharedMemoryB\a\n" +
+	"\rshared_memory\x18\b \x01(\bR\fsharedMemory\x12\x19\n" +
+	"\brail_ips\x18\t \x03(\fR\arailIpsB\a\n" +
 	"\x05_rank\"K\n" +
 	"\x04View\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12+\n" +

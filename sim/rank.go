@@ -53,7 +53,7 @@ type abandoned struct{}
 func (r *rank) start(config muster.Config, program func(context.Context, *muster.Group) error) {
 	ctx := env.With(context.WithValue(context.Background(), rankKey{}, r), &env.World{
 		Self: r.member, Size: len(r.ranks), Mailbox: r.executor.Mailbox,
-		Runner: runner{r}, Clock: r, Network: network{r}, Discovery: discovery{r}, Close: func() { r.ended = true },
+		Runner: runner{r}, Clock: r, Network: network{r}, Discovery: discovery{r}, Close: r.close,
 	})
 	r.resume, r.stop = iter.Pull(func(yield func(struct{}) bool) {
 		defer func() {
@@ -184,5 +184,14 @@ func (r *rank) introduce(members ...*messages.Member) {
 	})
 }
 
-func (d discovery) Settle()         { d.settled = true }
-func (d discovery) Obstacle() error { return nil }
+func (d discovery) Settle(*messages.View) { d.settled = true }
+func (d discovery) Obstacle() error       { return nil }
+
+func (r *rank) close() {
+	r.ended = true
+	for _, other := range r.ranks {
+		if other.discovery != nil && !other.ended {
+			other.After(r.delay(gossipDelay), func() { other.discovery.Left(r.member.Id) })
+		}
+	}
+}

@@ -6,21 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/bench"
-	"github.com/muster/muster/internal/launch"
 )
 
 type benchFlags struct {
-	ranks                         int
-	sizes                         []string
-	transport, buffers, algorithm string
-	json, join                    bool
+	groupFlags
+	buffers, algorithm string
+	json               bool
 }
 
 func benchCommand() *cobra.Command {
@@ -33,13 +31,10 @@ func benchCommand() *cobra.Command {
 		RunE:    f.run,
 	}
 	flags := cmd.Flags()
-	flags.IntVarP(&f.ranks, "ranks", "n", 2, "number of ranks")
-	flags.StringSliceVar(&f.sizes, "sizes", []string{"64", "1K", "64K", "1M", "16M"}, "bytes in the whole buffer")
-	flags.StringVar(&f.transport, "transport", "", "shm or tcp (default $MUSTER_TRANSPORT, or shm)")
+	f.register(cmd, "64", "1K", "64K", "1M", "16M")
 	flags.StringVar(&f.buffers, "buffers", "plain", "plain, for Go slices")
 	flags.StringVar(&f.algorithm, "algorithm", "", "use this algorithm, not the planner's choice")
 	flags.BoolVar(&f.json, "json", false, "print one JSON object per size")
-	flags.BoolVar(&f.join, "join", false, "be one rank of the group that MUSTER_* describes, as when timing across hosts")
 	return cmd
 }
 
@@ -51,60 +46,16 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	sizes, err := f.parseSizes(op)
-	if err = errors.Join(err, oneOf("transport", f.transport, "shm", "tcp"), oneOf("buffers", f.buffers, "plain")); err != nil {
+	sizes, err := f.check()
+	if err = errors.Join(err, oneOf("buffers", f.buffers, "plain")); err != nil {
 		return err
 	}
-	if f.join {
-		return asRank(cmd.Context(), f.transport, func(ctx context.Context, g *muster.Group) error { return f.measure(ctx, g, op, sizes) })
-	}
-	return startRanks(cmd, f.ranks)
-}
-
-func (f *benchFlags) parseSizes(op string) (sizes []int, err error) {
-	if len(f.sizes) == 0 {
-		return nil, errors.New("--sizes is empty")
-	}
-	for _, text := range f.sizes {
-		size, err := bench.ParseSize(text)
-		if err != nil {
-			return nil, fmt.Errorf("--sizes: %w", err)
+	if f.algorithm != "" {
+		if _, err := algorithms.Find(bench.Operation(op), f.algorithm); err != nil {
+			return err
 		}
-		sizes = append(sizes, size)
 	}
-	if op == "barrier" {
-		return []int{0}, nil
-	}
-	return sizes, nil
-}
-
-// oneOf checks the value of a flag, which may be unset.
-func oneOf(flag, value string, allowed ...string) error {
-	if value != "" && !slices.Contains(allowed, strings.ToLower(value)) {
-		return fmt.Errorf("--%s is %q, and must be %s", flag, value, strings.Join(allowed, " or "))
-	}
-	return nil
-}
-
-// startRanks runs this same command line once per rank, with --join.
-func startRanks(cmd *cobra.Command, ranks int) error {
-	self, err := os.Executable()
-	if err != nil {
-		return err
-	}
-	return runJob(cmd, launch.Job{Ranks: ranks, Command: slices.Concat([]string{self}, os.Args[1:], []string{"--join"}), Unlabelled: true})
-}
-
-func asRank(ctx context.Context, transport string, work func(context.Context, *muster.Group) error) error {
-	config := muster.FromEnv()
-	if transport != "" {
-		config.Transport = transport
-	}
-	g, err := muster.Join(ctx, config)
-	if err != nil {
-		return err
-	}
-	return errors.Join(work(ctx, g), g.Close())
+	return f.inGroup(cmd, func(ctx context.Context, g *muster.Group) error { return f.measure(ctx, g, op, bench.Sizes(op, sizes)) })
 }
 
 func (f *benchFlags) measure(ctx context.Context, g *muster.Group, op string, sizes []int) error {

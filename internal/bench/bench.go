@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/algorithms"
 )
 
 const (
-	batches   = 5
-	batchTime = 10 * time.Millisecond
-	elemSize  = 4
+	batches, raceBatches = 5, 9
+	batchTime            = 10 * time.Millisecond
+	elemSize             = 4
 )
 
 // Row is the result for one size.
@@ -22,9 +23,10 @@ type Row struct {
 	Op    string `json:"op"`
 	Ranks int    `json:"ranks"`
 	// Bytes is the whole buffer: the gathered output, or the input before scattering.
-	Bytes int    `json:"bytes"`
-	Count int    `json:"count"`
-	Type  string `json:"type"`
+	Bytes     int    `json:"bytes"`
+	Count     int    `json:"count"`
+	Type      string `json:"type"`
+	Algorithm string `json:"algorithm"`
 	// Micros is the median over batches of the mean time of a call on the slowest rank.
 	Micros float64 `json:"time_us"`
 	// AlgBW and BusBW are in GB/s.
@@ -52,31 +54,66 @@ func ParseOp(text string) (string, error) {
 	return name, nil
 }
 
-// Measure times one of Ops at one size. Every rank calls it, and gets the same row.
-func Measure(ctx context.Context, g *muster.Group, op string, bytes int, options ...muster.Option) (Row, error) {
-	c := &cases[slices.Index(Ops(), op)]
-	t := &timer{benchCase: c, buffers: newBuffers(g, bytes/elemSize, options), ctx: ctx}
-	wrong := t.check()
-	t.batch(2)
-	calls := 1 + int(batchTime/(time.Duration(t.batch(2))+10*time.Microsecond))
-	times := make([]float64, batches)
-	for i := range times {
-		times[i] = t.batch(calls)
+func caseOf(op string) *benchCase { return &cases[slices.Index(Ops(), op)] }
+
+// Operation returns the operation behind one of Ops.
+func Operation(op string) algorithms.Operation { return caseOf(op).op }
+
+// Sizes returns the sizes at which to time one of Ops. A barrier has only one.
+func Sizes(op string, asked []int) []int {
+	if Operation(op) == algorithms.Barrier {
+		return []int{0}
 	}
-	slices.Sort(times)
-	nanos := times[batches/2]
-	wrong += t.check()
-	algBW := float64(bytes) / nanos
-	return Row{
-		Op: op, Ranks: g.Size(), Bytes: bytes, Count: t.n, Type: "float32",
-		Micros: nanos / 1e3, AlgBW: algBW, BusBW: algBW * c.bus(float64(g.Size())), Wrong: wrong,
-	}, t.err
+	return asked
 }
 
-func newBuffers(g *muster.Group, n int, options []muster.Option) *buffers {
+// Measure times one of Ops at one size. Every rank calls it, and gets the same row.
+func Measure(ctx context.Context, g *muster.Group, op string, bytes int, options ...muster.Option) (Row, error) {
+	rows, err := caseOf(op).race(ctx, g, bytes, options)
+	if err != nil {
+		return Row{}, err
+	}
+	return rows[0], nil
+}
+
+// race times one operation under several sets of options. They take turns, batch by
+// batch, so that a change in the machine's speed meets them all alike.
+func (c *benchCase) race(ctx context.Context, g *muster.Group, bytes int, contenders ...[]muster.Option) ([]Row, error) {
+	t := &timer{benchCase: c, buffers: newBuffers(g, bytes/elemSize), ctx: ctx}
+	rows, calls, times := make([]Row, len(contenders)), make([]int, len(contenders)), make([][]float64, len(contenders))
+	for i, options := range contenders {
+		var stats muster.Stats
+		t.options = append(slices.Clip(options), muster.Report(&stats))
+		rows[i] = Row{Op: c.name, Ranks: g.Size(), Bytes: bytes, Count: t.n, Type: "float32", Wrong: t.check()}
+		rows[i].Algorithm, t.options = stats.Algorithm, options
+		t.batch(2)
+		calls[i] = 1 + int(batchTime/(time.Duration(t.batch(2))+10*time.Microsecond))
+	}
+	rounds := batches
+	if len(contenders) > 1 {
+		rounds = raceBatches
+	}
+	for range rounds {
+		for i, options := range contenders {
+			t.options = options
+			times[i] = append(times[i], t.batch(calls[i]))
+		}
+	}
+	for i, options := range contenders {
+		slices.Sort(times[i])
+		row, nanos := &rows[i], times[i][rounds/2]
+		row.Micros, row.AlgBW = nanos/1e3, float64(t.n*elemSize)/nanos
+		row.BusBW = row.AlgBW * c.bus(float64(g.Size()))
+		t.options = options
+		row.Wrong += t.check()
+	}
+	return rows, t.err
+}
+
+func newBuffers(g *muster.Group, n int) *buffers {
 	b := &buffers{
-		g: g, rank: g.Rank(), size: g.Size(), n: n, options: options,
-		fresh: make([]float32, n), in: make([]float32, n), out: make([]float32, n),
+		g: g, rank: g.Rank(), size: g.Size(), n: n, share: n / g.Size(),
+		fresh: make([]float32, n), in: make([]float32, n),
 	}
 	for i := range b.fresh {
 		b.fresh[i] = input(b.rank, i)
@@ -84,6 +121,9 @@ func newBuffers(g *muster.Group, n int, options []muster.Option) *buffers {
 	for rank := range b.size {
 		b.counts = append(b.counts, 2*n*(rank+1)/(b.size*(b.size+1)))
 	}
+	b.total, b.offset = algorithms.Shares{Counts: b.counts}.Before(b.size), algorithms.Shares{Counts: b.counts}.Before(b.rank)
+	b.incoming = slices.Repeat(b.counts[b.rank:][:1], b.size)
+	b.out = make([]float32, n, 2*n) // An uneven all-to-all gives the last rank nearly twice the mean.
 	return b
 }
 
@@ -117,7 +157,11 @@ func (t *timer) check() int {
 		t.out[i] = -1
 	}
 	t.batch(1)
-	return across(t, t.wrong(t.buffers), muster.Sum)
+	wrong := 0
+	if t.op.Writes(t.rank, 0) {
+		wrong = t.wrong(t.buffers)
+	}
+	return across(t, wrong, muster.Sum)
 }
 
 func across[T muster.Element](t *timer, value T, op muster.Op) T {

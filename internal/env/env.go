@@ -39,7 +39,8 @@ type Discovery interface {
 	// Start begins the search.
 	Start(DiscoveryHandler)
 	// Settle ends the search, once a view is agreed. Reports of silence go on.
-	Settle()
+	// When the world closes, it tells the members of that view that this one has left.
+	Settle(*messages.View)
 	// Obstacle says what keeps the search from going on, if anything does.
 	Obstacle() error
 }
@@ -48,6 +49,8 @@ type Discovery interface {
 type DiscoveryHandler interface {
 	Found(*messages.Member)
 	Silent(id string)
+	// Left may be lost on its way, and Silent then follows.
+	Left(id string)
 	// Refused reports an obstacle that waiting cannot remove.
 	Refused(error)
 }

@@ -6,7 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"log/slog"
-	"net"
+	"net/netip"
 
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/executor"
@@ -20,6 +20,7 @@ type Options struct {
 	Rank              *int
 	Seeds             []string
 	Listen, Advertise string
+	RailIPs           []netip.Addr
 	Job, Secret       string
 	SharedMemory      bool
 	Encryption        transport.Encryption
@@ -36,7 +37,7 @@ func Start(ctx context.Context, o Options) (*env.World, error) {
 	if err != nil {
 		return nil, errors.Join(err, port.close())
 	}
-	self, listeners := describe(endpoint.ID, port.advertise.String(), o.Rank), []net.Listener{port.streams}
+	self, listeners := describe(endpoint.ID, port.advertise.String(), o), append(port.rails, port.streams)
 	if o.SharedMemory {
 		if local, err := transport.ListenLocal(self.Id); err == nil {
 			self.SharedMemory, listeners = true, append(listeners, local)

@@ -12,13 +12,16 @@ import (
 
 var process = rand.Uint64()
 
-func describe(id, address string, rank *int) *messages.Member {
+func describe(id, address string, o Options) *messages.Member {
 	hostname, _ := os.Hostname() // It is only a label.
 	m := &messages.Member{
 		Id: id, Address: address, Hostname: hostname, Host: hostKey(hostname), Process: process, Cores: int32(runtime.NumCPU()),
 	}
-	if rank != nil {
-		m.Rank = new(int32(*rank))
+	if o.Rank != nil {
+		m.Rank = new(int32(*o.Rank))
+	}
+	for _, ip := range o.RailIPs {
+		m.RailIps = append(m.RailIps, ip.AsSlice())
 	}
 	return m
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -13,10 +15,17 @@ import (
 type port struct {
 	streams   *net.TCPListener
 	packets   *net.UDPConn
+	rails     []net.Listener // on other addresses
 	advertise *net.TCPAddr
 }
 
-func (p *port) close() error { return errors.Join(p.streams.Close(), p.packets.Close()) }
+func (p *port) close() error {
+	err := errors.Join(p.streams.Close(), p.packets.Close())
+	for _, listener := range p.rails {
+		err = errors.Join(err, listener.Close())
+	}
+	return err
+}
 
 func bind(ctx context.Context, o Options) (*port, error) {
 	listen, err := net.ResolveTCPAddr("tcp", o.Listen)
@@ -35,7 +44,7 @@ func bind(ctx context.Context, o Options) (*port, error) {
 	if listen.IP.IsUnspecified() && reachable.IsLoopback() && o.Size > 1 && len(o.Seeds) == 0 {
 		return nil, fmt.Errorf("listening on %s does not tell other hosts where this member is; give it seeds, or an address to advertise", o.Listen)
 	}
-	p, err := listenBoth(listen)
+	p, err := listenAll(listen, o.RailIPs)
 	if err != nil {
 		return nil, err
 	}
@@ -48,22 +57,41 @@ func bind(ctx context.Context, o Options) (*port, error) {
 	return p, nil
 }
 
-// listenBoth binds a port for TCP and UDP. A port that the kernel picks for one may be taken for the other.
-func listenBoth(at *net.TCPAddr) (*port, error) {
+// listenAll binds one port for everything. A port that the kernel picks for one use may be taken for another.
+func listenAll(at *net.TCPAddr, rails []netip.Addr) (*port, error) {
 	for tries := 0; ; tries++ {
 		streams, err := net.ListenTCP("tcp", at)
 		if err != nil {
 			return nil, cannotListen(at, err)
 		}
-		packets, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(streams.Addr().(*net.TCPAddr).AddrPort()))
-		if err == nil {
-			return &port{streams: streams, packets: packets}, nil
+		p := &port{streams: streams}
+		if err = p.listenBeside(rails); err == nil {
+			return p, nil
 		}
-		_ = streams.Close()
-		if at.Port != 0 || tries == 100 {
-			return nil, cannotListen(at, err)
+		_ = p.close()
+		if at.Port != 0 || tries == 100 || !errors.Is(err, syscall.EADDRINUSE) {
+			return nil, err
 		}
 	}
+}
+
+func (p *port) listenBeside(rails []netip.Addr) (err error) {
+	at := p.streams.Addr().(*net.TCPAddr)
+	if p.packets, err = net.ListenUDP("udp", &net.UDPAddr{IP: at.IP, Port: at.Port, Zone: at.Zone}); err != nil {
+		p.packets = new(net.UDPConn)
+		return cannotListen(at, err)
+	}
+	for i, ip := range rails {
+		if at.IP.IsUnspecified() || at.IP.Equal(ip.AsSlice()) || slices.Index(rails, ip) < i {
+			continue
+		}
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip.AsSlice(), Port: at.Port})
+		if err != nil {
+			return fmt.Errorf("cannot put a rail on %v: %w", ip, err)
+		}
+		p.rails = append(p.rails, listener)
+	}
+	return nil
 }
 
 func cannotListen(at *net.TCPAddr, err error) error {

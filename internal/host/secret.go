@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/muster/muster/internal/transport"
@@ -31,7 +33,8 @@ func secretFor(o Options, p *port) (string, error) {
 	switch {
 	case o.Secret != "":
 		return o.Secret, nil
-	case !p.streams.Addr().(*net.TCPAddr).IP.IsLoopback() || !p.advertise.IP.IsLoopback():
+	case !p.streams.Addr().(*net.TCPAddr).IP.IsLoopback() || !p.advertise.IP.IsLoopback(),
+		slices.ContainsFunc(o.RailIPs, func(ip netip.Addr) bool { return !ip.IsLoopback() }):
 		return "", errors.New("a group that reaches beyond this host needs a secret; give every member the same MUSTER_SECRET or Config.Secret")
 	case o.Size == 1:
 		return rand.Text(), nil

@@ -1,6 +1,10 @@
 package kernels
 
-import "strconv"
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
 
 // Type is an element type. The zero value means none.
 type Type uint8
@@ -89,4 +93,24 @@ func (op Op) String() string {
 		return "op(" + strconv.Itoa(int(op)) + ")"
 	}
 	return opNames[op]
+}
+
+// ParseType returns the element type of a name, in any letter case.
+func ParseType(name string) (Type, error) { return parse("element type", name, typeLimit) }
+
+// ParseOp returns the operator of a name, in any letter case.
+func ParseOp(name string) (Op, error) { return parse("reduction", name, opLimit) }
+
+func parse[T interface {
+	~uint8
+	fmt.Stringer
+}](kind, name string, limit T) (T, error) {
+	var names []string
+	for value := T(1); value < limit; value++ {
+		if strings.EqualFold(name, value.String()) {
+			return value, nil
+		}
+		names = append(names, value.String())
+	}
+	return 0, fmt.Errorf("there is no %s %q; there are %s", kind, name, strings.Join(names, ", "))
 }

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/muster/muster/messages"
@@ -131,7 +132,9 @@ func limit(ctx context.Context, socket net.Conn, handshake func() error) error {
 func (e *Endpoint) dial(ctx context.Context, dialer net.Dialer, network, address string, intro *messages.Introduction) (c *Conn, err error) {
 	dialer.Timeout = handshakeTimeout
 	socket, err := dialer.DialContext(ctx, network, address)
-	if err != nil {
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		return nil, errno // Callers name the address.
+	} else if err != nil {
 		return nil, err
 	}
 	err = limit(ctx, socket, func() error {

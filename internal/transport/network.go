@@ -139,7 +139,7 @@ func (n *Network) connect(key linkKey, to *messages.Member) (carrier, error) {
 		}
 		if !errors.Is(err, errCrossed) || time.Now().After(deadline) {
 			if n.swapClaim(key, unclaimed, notConnected) {
-				return nil, fmt.Errorf("unreachable at %s: %w", to.Address, err)
+				return nil, fmt.Errorf("exited, or unreachable at %s: %w", to.Address, err)
 			}
 			break
 		}
@@ -158,11 +158,27 @@ func (n *Network) dial(to *messages.Member, rail int) (carrier, error) {
 		}
 		n.endpoint.Log.Info("no shared memory with a member on this host; trying TCP", "member", to.Address, "error", err)
 	}
-	conn, err := n.endpoint.dial(n.endpoint.ctx, net.Dialer{}, "tcp", to.Address, intro)
+	var dialer net.Dialer
+	address := to.Address
+	if ip := railIP(to, rail); ip != nil {
+		_, port, _ := net.SplitHostPort(address)
+		address = net.JoinHostPort(ip.String(), port)
+		if own := railIP(n.self, rail); own != nil {
+			dialer.LocalAddr = &net.TCPAddr{IP: own}
+		}
+	}
+	conn, err := n.endpoint.dial(n.endpoint.ctx, dialer, "tcp", address, intro)
 	if err != nil {
 		return nil, err
 	}
 	return newSocket(conn)
+}
+
+func railIP(m *messages.Member, rail int) net.IP {
+	if len(m.RailIps) == 0 {
+		return nil
+	}
+	return m.RailIps[rail%len(m.RailIps)]
 }
 
 // answerLink takes a link that a peer has dialed, unless this member's own dial wins.

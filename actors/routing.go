@@ -1,0 +1,72 @@
+package actors
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/messages"
+)
+
+// A frame names its group by the receiver's number for it. That of a whole view is the
+// view's number. Subgroups are numbered from firstSubgroup, by each member for itself.
+const (
+	firstView     = 1
+	firstSubgroup = 1 << 31
+)
+
+// reserve sets a number aside for a group. Peers may learn it, and use it, before the group exists.
+func (n *node) reserve() uint32 {
+	n.lastID = (n.lastID + 1) | firstSubgroup
+	n.unrouted[n.lastID] = nil
+	return n.lastID
+}
+
+// open starts routing to a group.
+func (n *node) open(g *Group) *Group {
+	n.groups[g.id] = g
+	n.unreserve(g.id)
+	return g
+}
+
+// unreserve routes what has come under a number, whether or not a group has taken it.
+func (n *node) unreserve(id uint32) {
+	held := n.unrouted[id]
+	delete(n.unrouted, id)
+	for _, message := range held {
+		n.route(id, message)
+	}
+}
+
+func (n *node) openGroups() (groups []*Group) {
+	for _, id := range slices.Sorted(maps.Keys(n.groups)) {
+		groups = append(groups, n.groups[id])
+	}
+	return groups
+}
+
+// route passes a message from a link to the group that it is for.
+func (n *node) route(to uint32, message any) {
+	g := n.world
+	if g == nil || g.id != to {
+		g = n.groups[to]
+	}
+	if g != nil && !g.closed {
+		n.system.Root.Send(g.pid, message)
+		return
+	}
+	held, reserved := n.unrouted[to]
+	if _, fleeting := message.(*arriving); reserved && !fleeting {
+		n.unrouted[to] = append(held, message)
+		return
+	}
+	switch m := message.(type) {
+	case *env.Packet:
+		m.Release()
+	case reportsFrom:
+		// The asker had no link when the group closed here, or never knew that it had failed to form.
+		if slices.ContainsFunc(m.Reports, (*messages.CallReport).GetInquiry) {
+			n.send(m.peer.actor(m.ReplyTo), n.reportsFrame(&messages.CallReports{Closed: 1}, int(m.Rank)))
+		}
+	}
+}
