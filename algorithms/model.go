@@ -1,6 +1,9 @@
 package algorithms
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // medium is what the model knows of a kind of link. Times are in nanoseconds.
 type medium struct {
@@ -9,19 +12,23 @@ type medium struct {
 	send, receive float64 // per byte, on a core
 }
 
+// The figures for one host are fitted to the output of `muster tune` on a 2-core EPYC.
+// Those for a network are typical of a data centre, and are not measured.
 var (
-	sharedMemory = medium{latency: 150, send: 0.04}
-	loopback     = medium{latency: 1000, write: 2500, read: 700, send: 0.11, receive: 0.09}
-	network      = medium{latency: 25000, write: 2500, read: 700, send: 0.11, receive: 0.09}
+	sharedMemory = medium{latency: 510, send: 0.07, receive: 0.025}
+	loopback     = medium{latency: 1500, write: 3300, read: 3100, send: 0.08, receive: 0.15}
+	network      = medium{latency: 25000, write: 3300, read: 3100, send: 0.08, receive: 0.15}
 )
 
 const (
-	perFrame      = 60   // at each end
-	perByteFolded = 0.02 // for each operand
-	perByteCopied = 0.04
+	// sharing is how fully a rank pays for the others on its core: the scheduler moves some away.
+	sharing       = 0.92
+	perFrame      = 125   // at each end
+	perByteFolded = 0.015 // for each operand
+	perByteCopied = 0.045
 	perByteOnWire = 0.8 // 10 Gbit/s
 	// perSwitch is the price of each rank that must have a turn on a core before a waiting one.
-	perSwitch = 700
+	perSwitch = 1650
 )
 
 // load is time as a function of a chunk's size.
@@ -38,6 +45,11 @@ func (l *load) add(fixed, perByte float64, partial bool) {
 	} else {
 		l.plain += perByte
 	}
+}
+
+func (l load) scaled(k float64) load { return load{k * l.fixed, k * l.plain, k * l.partial} }
+func (l load) plus(o load) load {
+	return load{l.fixed + o.fixed, l.plain + o.plain, l.partial + o.partial}
 }
 
 func (l load) at(bytes, widening float64) float64 {
@@ -60,12 +72,13 @@ func (p path) longer(q path) path {
 
 // meter adds up what an algorithm asks of each core and each network interface.
 type meter struct {
-	places   []Place
-	rails    float64
-	hostOf   []int
-	crowding []float64 // by host: ranks per core
-	ranks    []load
-	hosts    []load // a host's work, over its cores
+	places []Place
+	rails  float64
+	hostOf []int
+	// By host: its ranks, and the most of them on one core.
+	population, crowding []float64
+	ranks                []load
+	hosts                []load // a host's work, over its cores
 	// borders are the hosts and, since crossing it must be costly, any hierarchy that was configured.
 	borders  []border
 	sent     []load // by rank: frames, and blocks of each width
@@ -86,7 +99,8 @@ func newMeter(t *Topology, rails int) *meter {
 		ranks: make([]load, size), sent: make([]load, size), received: make([]int, size),
 	}
 	for _, ranks := range hosts {
-		m.crowding = append(m.crowding, float64(len(ranks))/float64(max(1, t.Places[ranks[0]].Cores)))
+		m.crowding = append(m.crowding, math.Ceil(float64(len(ranks))/float64(max(1, t.Places[ranks[0]].Cores))))
+		m.population = append(m.population, float64(len(ranks)))
 	}
 	for _, groups := range []Hierarchy{hosts, t.Hierarchy} {
 		if groups != nil {
@@ -97,7 +111,17 @@ func newMeter(t *Topology, rails int) *meter {
 }
 
 func (m *meter) resources() []load {
-	all := slices.Concat(m.ranks, m.hosts)
+	all := slices.Clone(m.hosts)
+	for rank, own := range m.ranks {
+		// On a crowded host even the busiest rank has to share its core with average ones.
+		host := m.hostOf[rank]
+		cores := float64(max(1, m.places[rank].Cores))
+		if mates := m.crowding[host] - 1; mates > 0 {
+			part := sharing * mates / (m.population[host] - 1)
+			own = own.scaled(1 - part).plus(m.hosts[host].scaled(cores * part))
+		}
+		all = append(all, own)
+	}
 	for _, b := range m.borders {
 		all = slices.Concat(all, b.out, b.in)
 	}

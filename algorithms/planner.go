@@ -61,7 +61,7 @@ const (
 	MaxChannels = 64
 
 	// sharedMemoryChunk keeps a window of chunks in the cache.
-	sharedMemoryChunk = 64 << 10
+	sharedMemoryChunk = 128 << 10
 	// minChannelChunk is the least that is worth a channel of its own.
 	minChannelChunk = 16 << 10
 	// maxInFlight bounds the scratch memory of a call.

@@ -71,6 +71,8 @@ func (p *Poller) Pause(turns int) {
 	}
 	switch {
 	case turns <= spins:
+	case turns == spins+1 && spins > 0 && len(p.rings) > 0:
+		p.spreadOut()
 	case p.siblings:
 		runtime.Gosched()
 	default:

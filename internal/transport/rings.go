@@ -43,7 +43,9 @@ type signals struct {
 	_      [120]byte
 	// asleep asks for the doorbell. Whoever rings it clears the word.
 	asleep atomic.Uint32
-	_      [124]byte
+	// core is one more than the core that this side last waited on.
+	core atomic.Uint32
+	_    [120]byte
 }
 
 // rings carries a link through shared memory, a ring in each direction. A frame is
@@ -54,6 +56,7 @@ type rings struct {
 	link         *link
 	memory       []byte
 	doorbell     int
+	dialed       bool
 	mine, theirs *signals
 	in, out      []byte
 
@@ -68,7 +71,7 @@ func newRings(memory []byte, doorbell int, dialed bool) *rings {
 	size := (len(memory) - controlSize) / 2
 	both := (*[2]signals)(unsafe.Pointer(&memory[0]))
 	r := &rings{
-		memory: memory, doorbell: doorbell, mine: &both[0], theirs: &both[1],
+		memory: memory, doorbell: doorbell, dialed: dialed, mine: &both[0], theirs: &both[1],
 		in: memory[controlSize:][:size:size], out: memory[controlSize+size:],
 	}
 	if dialed {
@@ -136,6 +139,9 @@ func (r *rings) write(f *env.Outgoing) bool {
 	}
 	r.written = start + size
 	r.ring()
+	// The next frame's payload, and the header after it, can then be written at once.
+	prefetchToWrite(unsafe.Pointer(&r.out[(r.written+line)&(capacity-1)]))
+	prefetchToWrite(unsafe.Pointer(&r.out[(r.written+2*line)&(capacity-1)]))
 	return true
 }
 
@@ -188,6 +194,8 @@ func (r *rings) poll() bool {
 }
 
 func (r *rings) deliver(offset uint64) error {
+	prefetch(unsafe.Pointer(&r.in[(offset+line)&uint64(len(r.in)-1)]))
+	prefetch(unsafe.Pointer(&r.in[(offset+2*line)&uint64(len(r.in)-1)]))
 	p := r.link.newPacket()
 	if err := p.Decode((*[line]byte)(r.in[offset:])); err != nil {
 		return err

@@ -25,3 +25,5 @@ func (s *plain) write(buffers [][]byte) (int, error) {
 	n, err := unix.Writev(s.fd, buffers)
 	return max(n, 0), err
 }
+
+func (*Poller) spreadOut() {}

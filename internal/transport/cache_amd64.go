@@ -1,0 +1,11 @@
+package transport
+
+import "unsafe"
+
+// prefetch starts to load a cache line, and prefetchToWrite to take it from other cores. Neither waits.
+//
+//go:noescape
+func prefetch(line unsafe.Pointer)
+
+//go:noescape
+func prefetchToWrite(line unsafe.Pointer)
