@@ -106,10 +106,12 @@ func Operations() (all []Operation) {
 // ParseOperation reads an operation's name, in any letter case and with or without its hyphens.
 func ParseOperation(name string) (Operation, error) {
 	bare := strings.NewReplacer("-", "", "_", "", " ", "").Replace
+	var names []string
 	for _, op := range Operations() {
+		names = append(names, op.String())
 		if strings.EqualFold(bare(name), bare(op.String())) {
 			return op, nil
 		}
 	}
-	return 0, fmt.Errorf("there is no operation %q; there are %s", name, strings.Trim(fmt.Sprint(Operations()), "[]"))
+	return 0, fmt.Errorf("there is no operation %q; there are %s", name, strings.Join(names, ", "))
 }

@@ -1,5 +1,7 @@
 package algorithms
 
+//go:generate go run ../internal/costtable ../docs/algorithms.md
+
 import (
 	"fmt"
 	"strings"
