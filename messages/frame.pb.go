@@ -35,7 +35,7 @@ const (
 	Frame_GRANT Frame_Kind = 4
 	// Nothing but `credit`.
 	Frame_CREDIT Frame_Kind = 5
-	// The payload is a Control.
+	// The payload is a Control, or a piece of one that `chunk` more pieces follow.
 	Frame_CONTROL Frame_Kind = 6
 )
 
@@ -266,6 +266,8 @@ type Control struct {
 	//	*Control_Formation
 	//	*Control_Reports
 	//	*Control_Leave
+	//	*Control_Store
+	//	*Control_Status
 	Body          isControl_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -335,6 +337,24 @@ func (x *Control) GetLeave() *Leave {
 	return nil
 }
 
+func (x *Control) GetStore() *StoreTraffic {
+	if x != nil {
+		if x, ok := x.Body.(*Control_Store); ok {
+			return x.Store
+		}
+	}
+	return nil
+}
+
+func (x *Control) GetStatus() *StatusTraffic {
+	if x != nil {
+		if x, ok := x.Body.(*Control_Status); ok {
+			return x.Status
+		}
+	}
+	return nil
+}
+
 type isControl_Body interface {
 	isControl_Body()
 }
@@ -351,11 +371,23 @@ type Control_Leave struct {
 	Leave *Leave `protobuf:"bytes,3,opt,name=leave,proto3,oneof"`
 }
 
+type Control_Store struct {
+	Store *StoreTraffic `protobuf:"bytes,4,opt,name=store,proto3,oneof"`
+}
+
+type Control_Status struct {
+	Status *StatusTraffic `protobuf:"bytes,5,opt,name=status,proto3,oneof"`
+}
+
 func (*Control_Formation) isControl_Body() {}
 
 func (*Control_Reports) isControl_Body() {}
 
 func (*Control_Leave) isControl_Body() {}
+
+func (*Control_Store) isControl_Body() {}
+
+func (*Control_Status) isControl_Body() {}
 
 // Leave is the last frame of a member that ends cleanly. The receiver closes
 // the link, which tells the leaver that everything arrived.
@@ -417,7 +449,7 @@ var File_muster_v1_frame_proto protoreflect.FileDescriptor
 
 const file_muster_v1_frame_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/frame.proto\x12\tmuster.v1\x1a\x14muster/v1/call.proto\x1a\x16muster/v1/member.proto\"2\n" +
+	"\x15muster/v1/frame.proto\x12\tmuster.v1\x1a\x14muster/v1/call.proto\x1a\x16muster/v1/member.proto\x1a\x16muster/v1/status.proto\x1a\x15muster/v1/store.proto\"2\n" +
 	"\x06Stream\x12(\n" +
 	"\x06frames\x18\x01 \x03(\v2\x10.muster.v1.FrameR\x06frames\"\xef\x02\n" +
 	"\x05Frame\x12)\n" +
@@ -440,11 +472,13 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\x05GRANT\x10\x04\x12\n" +
 	"\n" +
 	"\x06CREDIT\x10\x05\x12\v\n" +
-	"\aCONTROL\x10\x06\"\xa5\x01\n" +
+	"\aCONTROL\x10\x06\"\x8a\x02\n" +
 	"\aControl\x124\n" +
 	"\tformation\x18\x01 \x01(\v2\x14.muster.v1.FormationH\x00R\tformation\x122\n" +
 	"\areports\x18\x02 \x01(\v2\x16.muster.v1.CallReportsH\x00R\areports\x12(\n" +
-	"\x05leave\x18\x03 \x01(\v2\x10.muster.v1.LeaveH\x00R\x05leaveB\x06\n" +
+	"\x05leave\x18\x03 \x01(\v2\x10.muster.v1.LeaveH\x00R\x05leave\x12/\n" +
+	"\x05store\x18\x04 \x01(\v2\x17.muster.v1.StoreTrafficH\x00R\x05store\x122\n" +
+	"\x06status\x18\x05 \x01(\v2\x18.muster.v1.StatusTrafficH\x00R\x06statusB\x06\n" +
 	"\x04body\"5\n" +
 	"\x05Leave\x12\x14\n" +
 	"\x05rails\x18\x01 \x01(\rR\x05rails\x12\x16\n" +
@@ -465,13 +499,15 @@ func file_muster_v1_frame_proto_rawDescGZIP() []byte {
 var file_muster_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_muster_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_muster_v1_frame_proto_goTypes = []any{
-	(Frame_Kind)(0),     // 0: muster.v1.Frame.Kind
-	(*Stream)(nil),      // 1: muster.v1.Stream
-	(*Frame)(nil),       // 2: muster.v1.Frame
-	(*Control)(nil),     // 3: muster.v1.Control
-	(*Leave)(nil),       // 4: muster.v1.Leave
-	(*Formation)(nil),   // 5: muster.v1.Formation
-	(*CallReports)(nil), // 6: muster.v1.CallReports
+	(Frame_Kind)(0),       // 0: muster.v1.Frame.Kind
+	(*Stream)(nil),        // 1: muster.v1.Stream
+	(*Frame)(nil),         // 2: muster.v1.Frame
+	(*Control)(nil),       // 3: muster.v1.Control
+	(*Leave)(nil),         // 4: muster.v1.Leave
+	(*Formation)(nil),     // 5: muster.v1.Formation
+	(*CallReports)(nil),   // 6: muster.v1.CallReports
+	(*StoreTraffic)(nil),  // 7: muster.v1.StoreTraffic
+	(*StatusTraffic)(nil), // 8: muster.v1.StatusTraffic
 }
 var file_muster_v1_frame_proto_depIdxs = []int32{
 	2, // 0: muster.v1.Stream.frames:type_name -> muster.v1.Frame
@@ -479,11 +515,13 @@ var file_muster_v1_frame_proto_depIdxs = []int32{
 	5, // 2: muster.v1.Control.formation:type_name -> muster.v1.Formation
 	6, // 3: muster.v1.Control.reports:type_name -> muster.v1.CallReports
 	4, // 4: muster.v1.Control.leave:type_name -> muster.v1.Leave
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	7, // 5: muster.v1.Control.store:type_name -> muster.v1.StoreTraffic
+	8, // 6: muster.v1.Control.status:type_name -> muster.v1.StatusTraffic
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_frame_proto_init() }
@@ -493,10 +531,14 @@ func file_muster_v1_frame_proto_init() {
 	}
 	file_muster_v1_call_proto_init()
 	file_muster_v1_member_proto_init()
+	file_muster_v1_status_proto_init()
+	file_muster_v1_store_proto_init()
 	file_muster_v1_frame_proto_msgTypes[2].OneofWrappers = []any{
 		(*Control_Formation)(nil),
 		(*Control_Reports)(nil),
 		(*Control_Leave)(nil),
+		(*Control_Store)(nil),
+		(*Control_Status)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -27,6 +27,7 @@ const (
 	Introduction_PURPOSE_UNSPECIFIED Introduction_Purpose = 0
 	Introduction_GOSSIP              Introduction_Purpose = 1
 	Introduction_LINK                Introduction_Purpose = 2
+	Introduction_CLIENT              Introduction_Purpose = 3
 )
 
 // Enum value maps for Introduction_Purpose.
@@ -35,11 +36,13 @@ var (
 		0: "PURPOSE_UNSPECIFIED",
 		1: "GOSSIP",
 		2: "LINK",
+		3: "CLIENT",
 	}
 	Introduction_Purpose_value = map[string]int32{
 		"PURPOSE_UNSPECIFIED": 0,
 		"GOSSIP":              1,
 		"LINK":                2,
+		"CLIENT":              3,
 	}
 )
 
@@ -195,8 +198,12 @@ type Introduction struct {
 	// The id of the dialer.
 	From string `protobuf:"bytes,4,opt,name=from,proto3" json:"from,omitempty"`
 	// For a link, the id of the member that the dialer means to reach.
-	To            string `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"`
-	Rail          int32  `protobuf:"varint,6,opt,name=rail,proto3" json:"rail,omitempty"`
+	To   string `protobuf:"bytes,5,opt,name=to,proto3" json:"to,omitempty"`
+	Rail int32  `protobuf:"varint,6,opt,name=rail,proto3" json:"rail,omitempty"`
+	// Tells apart the jobs that one launcher starts under one name.
+	Launch string `protobuf:"bytes,7,opt,name=launch,proto3" json:"launch,omitempty"`
+	// The dialer has a view already.
+	Settled       bool `protobuf:"varint,8,opt,name=settled,proto3" json:"settled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -273,6 +280,20 @@ func (x *Introduction) GetRail() int32 {
 	return 0
 }
 
+func (x *Introduction) GetLaunch() string {
+	if x != nil {
+		return x.Launch
+	}
+	return ""
+}
+
+func (x *Introduction) GetSettled() bool {
+	if x != nil {
+		return x.Settled
+	}
+	return false
+}
+
 // Answer accepts an Introduction, unless a field is set.
 type Answer struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -338,19 +359,23 @@ const file_muster_v1_handshake_proto_rawDesc = "" +
 	"\x03tls\x18\x03 \x01(\bR\x03tls\".\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x10\n" +
-	"\x03mac\x18\x02 \x01(\fR\x03mac\"\xe1\x01\n" +
+	"\x03mac\x18\x02 \x01(\fR\x03mac\"\x9f\x02\n" +
 	"\fIntroduction\x129\n" +
 	"\apurpose\x18\x01 \x01(\x0e2\x1f.muster.v1.Introduction.PurposeR\apurpose\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x12\n" +
 	"\x04size\x18\x03 \x01(\x05R\x04size\x12\x12\n" +
 	"\x04from\x18\x04 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x05 \x01(\tR\x02to\x12\x12\n" +
-	"\x04rail\x18\x06 \x01(\x05R\x04rail\"8\n" +
+	"\x04rail\x18\x06 \x01(\x05R\x04rail\x12\x16\n" +
+	"\x06launch\x18\a \x01(\tR\x06launch\x12\x18\n" +
+	"\asettled\x18\b \x01(\bR\asettled\"D\n" +
 	"\aPurpose\x12\x17\n" +
 	"\x13PURPOSE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06GOSSIP\x10\x01\x12\b\n" +
-	"\x04LINK\x10\x02\"<\n" +
+	"\x04LINK\x10\x02\x12\n" +
+	"\n" +
+	"\x06CLIENT\x10\x03\"<\n" +
 	"\x06Answer\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x18\n" +
 	"\acrossed\x18\x02 \x01(\bR\acrossedB*Z(github.com/muster/muster/messagesb\x06proto3"
