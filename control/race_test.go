@@ -1,0 +1,5 @@
+//go:build race
+
+package control_test
+
+func init() { underRace = true }
