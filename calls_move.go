@@ -18,9 +18,9 @@ func BroadcastBytes(ctx context.Context, g *Group, data *[]byte, root int, optio
 		data = new([]byte)
 	}
 	r := newRequest(algorithms.Broadcast, nil, *data).rooted(root)
-	r.Allocate = func(counts []int) []byte {
+	r.Allocate = func(counts []int) ([]byte, error) {
 		*data = make([]byte, counts[0])
-		return *data
+		return *data, nil
 	}
 	return r.send(ctx, g, options)
 }

@@ -8,13 +8,13 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
-	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/asynkron/protoactor-go/actor"
+
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/host"
-	"github.com/muster/muster/internal/transport"
 	"github.com/muster/muster/membership"
 )
 
@@ -75,6 +75,14 @@ type Config struct {
 	// Logger gets progress and warnings. If nil, nothing is logged.
 	Logger *slog.Logger
 
+	// Serve lets clients in other processes make calls on this rank, as a node does.
+	// Otherwise they can only ask for its status.
+	Serve bool
+	// ActorSystem is the system whose actors will send to Group.PID. If nil, Muster makes one.
+	ActorSystem *actor.ActorSystem
+
+	// launch tells apart the jobs that `muster run` starts.
+	launch string
 	// err is what FromEnv could not parse, for Join to report.
 	err error
 }
@@ -82,12 +90,10 @@ type Config struct {
 func (c *Config) hostOptions() (host.Options, error) {
 	o := host.Options{
 		Size: cmp.Or(c.Size, 1), Rank: c.Rank, Seeds: c.Seeds, Listen: c.Listen, Advertise: c.Advertise,
-		Job: c.Job, Secret: c.Secret, Log: c.Logger,
+		Job: c.Job, Launch: c.launch, Secret: c.Secret, Log: c.Logger,
 	}
-	var badTransport, badTLS error
-	o.SharedMemory, badTransport = choose("transport", c.Transport, []string{"shm", "tcp"}, true, false)
-	o.Encryption, badTLS = choose("TLS", c.TLS, []string{"auto", "always", "never"},
-		transport.EncryptOffHost, transport.EncryptAlways, transport.EncryptNever)
+	var badLinks error
+	o.SharedMemory, o.Encryption, badLinks = host.ParseLinks(c.Transport, c.TLS)
 	for _, address := range c.RailAddresses {
 		ip, err := netip.ParseAddr(address)
 		if err != nil || ip.IsUnspecified() || ip.Zone() != "" {
@@ -95,7 +101,7 @@ func (c *Config) hostOptions() (host.Options, error) {
 		}
 		o.RailIPs = append(o.RailIPs, ip.Unmap())
 	}
-	return o, cmp.Or(c.err, badTransport, badTLS, c.checkNumbers(), c.checkNames())
+	return o, cmp.Or(c.err, badLinks, c.checkNumbers(), c.checkNames())
 }
 
 func (c *Config) tuning() (s algorithms.Settings, err error) {
@@ -107,16 +113,6 @@ func (c *Config) tuning() (s algorithms.Settings, err error) {
 		s.Profile, err = host.ReadProfile(c.Profile)
 	}
 	return s, cmp.Or(err, s.Validate())
-}
-
-// choose returns the value that goes with a name. The first is the default.
-func choose[T any](setting, name string, names []string, values ...T) (T, error) {
-	for i := range names {
-		if name == "" || strings.EqualFold(name, names[i]) {
-			return values[i], nil
-		}
-	}
-	return values[0], fmt.Errorf("%s is %q, and must be one of: %s", setting, name, strings.Join(names, ", "))
 }
 
 func (c *Config) checkNumbers() error {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"strconv"
 	"strings"
@@ -18,14 +19,20 @@ import (
 // variable: Size is MUSTER_SIZE, JoinTimeout is MUSTER_JOIN_TIMEOUT, and so on. Lists are
 // separated by commas, and a hierarchy is written as "0-3/4-7". MUSTER_LOG names a level,
 // such as "info", to log at on standard error. Join reports any value that is malformed.
+//
+// Under torchrun, mpirun or srun the rank and the size come from the launcher, and rank 0
+// listens on the first seed. Under torchrun that defaults to the port after MASTER_PORT.
 func FromEnv() Config {
 	c := Config{
 		Seeds: list("SEEDS"), RailAddresses: list("RAIL_ADDRESSES"), Profile: host.Variable("PROFILE"),
 		Listen: host.Variable("LISTEN"), Advertise: host.Variable("ADVERTISE"), Job: host.Variable("JOB"),
-		Secret: host.Variable("SECRET"), Transport: host.Variable("TRANSPORT"), TLS: host.Variable("TLS"),
+		launch: host.Variable("LAUNCH"), Transport: host.Variable("TRANSPORT"), TLS: host.Variable("TLS"),
 	}
 	const number, duration = "a whole number", "a duration such as 30s"
+	var badSecret error
+	c.Secret, badSecret = host.GivenSecret()
 	c.err = errors.Join(
+		badSecret,
 		parse(&c.Size, "SIZE", number, strconv.Atoi),
 		parse(&c.Rank, "RANK", number, parseRank),
 		parse((*algorithms.Hierarchy)(&c.Hierarchy), "HIERARCHY", "groups of ranks such as 0-3/4-7", algorithms.ParseHierarchy),
@@ -36,7 +43,43 @@ func FromEnv() Config {
 		parse(&c.CloseTimeout, "CLOSE_TIMEOUT", duration, time.ParseDuration),
 		parse(&c.Logger, "LOG", "debug, info, warn or error", stderrLogger),
 	)
+	c.err = errors.Join(c.err, c.fromLauncher())
 	return c
+}
+
+// launchers lists the variables in which others give the rank and the size. One that
+// runs inside another comes first. A Slurm job's own script is no task, and has no step.
+var launchers = [][2]string{
+	{"RANK", "WORLD_SIZE"},
+	{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+	{"PMI_RANK", "PMI_SIZE"},
+	{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+}
+
+func (c *Config) fromLauncher() error {
+	for _, names := range launchers {
+		rankText, sizeText := strings.TrimSpace(os.Getenv(names[0])), strings.TrimSpace(os.Getenv(names[1]))
+		if rankText == "" || sizeText == "" || c.Rank != nil {
+			continue
+		}
+		rank, badRank := strconv.Atoi(rankText)
+		size, badSize := strconv.Atoi(sizeText)
+		if badRank != nil || badSize != nil {
+			return fmt.Errorf("%s is %q and %s is %q, and both must be whole numbers", names[0], rankText, names[1], sizeText)
+		}
+		if c.Size != 0 && c.Size != size {
+			return nil // The launcher started only a part of the group.
+		}
+		c.Rank, c.Size = &rank, size
+		if port, err := strconv.Atoi(os.Getenv("MASTER_PORT")); err == nil && c.Seeds == nil && size > 1 {
+			c.Seeds = []string{net.JoinHostPort(os.Getenv("MASTER_ADDR"), strconv.Itoa(port+1))}
+		}
+		// All ranks have the same variables, so nobody else can tell rank 0 that it is the seed.
+		if rank == 0 && c.Listen == "" && len(c.Seeds) > 0 {
+			c.Listen = c.Seeds[0]
+		}
+	}
+	return nil
 }
 
 func list(name string) []string {

@@ -37,7 +37,7 @@ func live(t *testing.T, ranks int, config muster.Config, p program) {
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	config.Size, config.Secret = ranks, "a secret for the tests"
-	seed, stop, err := host.Introduce(ctx, ranks, config.Job, config.Secret)
+	seed, stop, err := host.Introduce(ctx, host.Options{Size: ranks, Job: config.Job, Secret: config.Secret})
 	if err != nil {
 		t.Fatal(err)
 	}

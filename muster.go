@@ -18,15 +18,22 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 
 	"github.com/muster/muster/actors"
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/internal/gateway"
 	"github.com/muster/muster/internal/host"
 )
 
 // Group is the set of ranks that calls run across. It is safe for concurrent use.
-type Group struct{ actor *actors.Group }
+type Group struct {
+	actor   *actors.Group
+	member  *member
+	gateway *gateway.Gateway
+	closing sync.Once
+}
 
 // Join finds the other members and returns once all have agreed on their ranks.
 // The context bounds only the wait.
@@ -35,10 +42,13 @@ func Join(ctx context.Context, config Config) (*Group, error) {
 	if err != nil {
 		return nil, fmt.Errorf("muster: cannot join: %w", err)
 	}
-	return &Group{g}, nil
+	return g, nil
 }
 
-func join(ctx context.Context, config Config) (*actors.Group, error) {
+func join(ctx context.Context, config Config) (*Group, error) {
+	if ctx == nil {
+		return nil, errNoContext
+	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	world := env.From(ctx)
 	if world != nil {
@@ -61,11 +71,31 @@ func join(ctx context.Context, config Config) (*actors.Group, error) {
 			return nil, err
 		}
 	}
-	return actors.Join(ctx, world, actors.Config{
+	m := &member{system: config.ActorSystem, fronts: make(map[*Group]*gateway.Front)}
+	m.world, err = m.wrap(actors.Join(ctx, world, actors.Config{
 		Job: config.Job, Settings: tuning, Hierarchy: config.Hierarchy,
 		CloseTimeout: cmp.Or(config.CloseTimeout, DefaultCloseTimeout), Log: config.Logger,
-	})
+	}))
+	if err == nil && world.Clients != nil {
+		m.server = gateway.Serve(m.world.gateway, world.Clients, world.Self, config.Serve, config.Logger)
+	}
+	return m.world, err
 }
+
+var errNoContext = fmt.Errorf("%w: the context is nil", ErrInvalid)
+
+func (g *Group) check(ctx context.Context) error {
+	switch {
+	case g == nil || g.actor == nil:
+		return fmt.Errorf("%w: the group is nil, or did not come from Join", ErrInvalid)
+	case ctx == nil:
+		return errNoContext
+	}
+	return nil
+}
+
+// Address returns where other members, and clients, reach this one.
+func (g *Group) Address() string { return g.actor.Address() }
 
 // Rank returns this member's index in the group.
 func (g *Group) Rank() int { return g.actor.Rank() }
@@ -80,20 +110,19 @@ func (g *Group) Topology() *algorithms.Topology { return g.actor.Topology() }
 // ordered by key and then by their rank here. Every rank calls it, in its place among the
 // ordered calls. A rank with a negative color gets nil. All groups share the same links.
 func (g *Group) Split(ctx context.Context, color, key int) (*Group, error) {
-	return wrap(g.actor.Split(ctx, color, key))
+	if err := g.check(context.Background()); err != nil {
+		return nil, err
+	}
+	return g.member.wrap(g.actor.Split(ctx, color, key))
 }
 
 // Subgroup returns the group of the ranks listed, in that order. Only they need to call
 // it; any other rank gets nil at once.
 func (g *Group) Subgroup(ctx context.Context, ranks []int) (*Group, error) {
-	return wrap(g.actor.Subgroup(ctx, ranks))
-}
-
-func wrap(g *actors.Group, err error) (*Group, error) {
-	if g == nil {
+	if err := g.check(context.Background()); err != nil {
 		return nil, err
 	}
-	return &Group{g}, nil
+	return g.member.wrap(g.actor.Subgroup(ctx, ranks))
 }
 
 // Close waits for this rank's unfinished calls on the group. For the group from Join it
@@ -103,8 +132,10 @@ func wrap(g *actors.Group, err error) (*Group, error) {
 // Close gives up after Config.CloseTimeout. Calling it again returns the same result,
 // and calling it on nil does nothing.
 func (g *Group) Close() error {
-	if g == nil {
+	if g == nil || g.actor == nil {
 		return nil
 	}
-	return g.actor.Close()
+	err := g.actor.Close()
+	g.closing.Do(func() { g.member.closed(g) })
+	return err
 }

@@ -2,7 +2,6 @@ package muster
 
 import (
 	"context"
-	"fmt"
 	"sync"
 
 	"github.com/muster/muster/actors"
@@ -39,8 +38,8 @@ func (r request) uneven(counts []int) request {
 
 // send gives the request to the group's actor, and waits for the reply.
 func (r request) send(ctx context.Context, g *Group, options []Option) error {
-	if ctx == nil || g == nil || g.actor == nil {
-		return fmt.Errorf("%w: %v needs a context, and a group from Join", ErrInvalid, r.Op)
+	if err := g.check(context.Background()); err != nil {
+		return err
 	}
 	for _, option := range options {
 		if option != nil {
@@ -66,13 +65,13 @@ func sendForParts[T Element](ctx context.Context, g *Group, r request, options [
 	if g != nil && g.actor != nil && r.Op.Writes(g.Rank(), r.Root) {
 		parts = make([][]T, g.Size())
 	}
-	r.Allocate = func(counts []int) []byte {
+	r.Allocate = func(counts []int) ([]byte, error) {
 		all := make([]T, algorithms.Shares{Counts: counts}.Before(len(counts)))
 		rest := all
 		for rank, count := range counts {
 			parts[rank], rest = rest[:count:count], rest[count:]
 		}
-		return bytesOf(all)
+		return bytesOf(all), nil
 	}
 	if err := r.send(ctx, g, options); err != nil {
 		return nil, err

@@ -56,6 +56,11 @@ type (
 		ranks []int
 	}
 	verdictDue callKey
+	// longDone says that a rank finished a call too long ago to describe it.
+	longDone struct {
+		key  callKey
+		rank int
+	}
 )
 
 func (c *call) talking() *talk {
@@ -201,6 +206,10 @@ func (g *Group) weigh(c *call, rank int, report *messages.CallReport) {
 		g.unwind(c)
 		return
 	}
+	if key := c.callKey; report.State == messages.CallReport_FORGOTTEN {
+		// What it sent on other rails may still be on its way.
+		g.node.Clock.After(time.Duration(mismatchInquiry), func() { g.tell(longDone{key, rank}) })
+	}
 	t.reports[rank] = report
 	if t.answered != nil {
 		t.answered[rank] = true
@@ -250,7 +259,17 @@ func (g *Group) suspect(c *call, rank int, digest uint64) {
 // checkLate takes a digest for a call that is over on this rank.
 func (g *Group) checkLate(key callKey, rank int, digest uint64) {
 	if r := g.flight.find(key); r != nil && r.failure == nil && r.digest != digest {
-		g.node.Log.Warn("a rank disagrees on a call that has returned here", "call", g.callName(r, &Arguments{}), "rank", rank, "here", r.message())
+		g.node.status.noteDisagreement(fmt.Sprintf("%s: rank %d made another call than this one: %s", g.callName(r), rank, r.summary()))
+	}
+}
+
+// longDone fails a call that still waits on such a rank, which can only have made another.
+func (g *Group) longDone(m longDone) {
+	if c := g.calls.find(m.key); c != nil && slices.Contains(c.worker.awaitedRanks(), m.rank) {
+		g.fail(c, &messages.Failure{Cause: messages.Failure_MISMATCH, Field: "the call", Opinions: []*messages.Failure_Opinion{
+			{Value: "(" + c.summary() + ")", Ranks: []int32{int32(g.rank)}},
+			{Value: fmt.Sprintf("another, over %d calls ago,", flightLength), Ranks: []int32{int32(m.rank)}},
+		}})
 	}
 }
 

@@ -2,6 +2,8 @@ package actors
 
 import (
 	"iter"
+	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/pool"
@@ -15,6 +17,7 @@ type callKey struct{ stream, sequence uint64 }
 type record struct {
 	callKey
 	descriptor
+	name    string
 	digest  uint64
 	failure *messages.Failure
 }
@@ -35,6 +38,9 @@ type call struct {
 	// arrival orders the calls that peers have begun first.
 	arrival               uint64
 	steps, sent, received int
+	// charged is when the call's time was last added to the metrics.
+	charged time.Duration
+	flowing bool
 	// ticks counts the group's ticks since the request.
 	ticks int
 	// cause is what went wrong, if that was on this rank.
@@ -56,12 +62,13 @@ func (c *call) stats() Stats {
 // callTable finds calls by key. Consecutive calls fall in different buckets, so a
 // look-up is one comparison, and far cheaper than a map's insert and delete.
 type callTable struct {
-	buckets [128]*call
+	buckets []*call // a power of two
+	count   int
 	free    pool.Of[call]
 }
 
 func (t *callTable) bucket(key callKey) **call {
-	return &t.buckets[(key.stream+key.stream>>32+key.sequence)%uint64(len(t.buckets))]
+	return &t.buckets[(key.stream+key.stream>>32+key.sequence)&uint64(len(t.buckets)-1)]
 }
 
 func (t *callTable) find(key callKey) *call {
@@ -73,9 +80,22 @@ func (t *callTable) find(key callKey) *call {
 }
 
 func (t *callTable) add(key callKey) *call {
-	c, bucket := t.free.Get(), t.bucket(key)
-	c.callKey, c.next, *bucket = key, *bucket, c
+	if t.count++; t.count > 2*len(t.buckets) {
+		calls := slices.Collect(t.all())
+		t.buckets = make([]*call, 4*len(t.buckets))
+		for _, c := range calls {
+			t.link(c)
+		}
+	}
+	c := t.free.Get()
+	c.callKey = key
+	t.link(c)
 	return c
+}
+
+func (t *callTable) link(c *call) {
+	bucket := t.bucket(c.callKey)
+	c.next, *bucket = *bucket, c
 }
 
 // remove frees a call, and any packets that it still holds.
@@ -85,16 +105,17 @@ func (t *callTable) remove(c *call) {
 		link = &(*link).next
 	}
 	*link = c.next
+	t.count--
 	for _, p := range c.early {
 		p.Release()
 	}
 	c.early, c.job.src, c.job.dst = c.early[:0], nil, nil
 	c.request, c.failure, c.cause, c.talk, c.ticks, c.digest = nil, nil, nil, nil, 0, 0
-	c.steps, c.sent, c.received, c.job.plan = 0, 0, 0, nil
+	c.steps, c.sent, c.received, c.job.plan, c.charged, c.flowing = 0, 0, 0, nil, 0, false
 	t.free.Put(c)
 }
 
-// all yields every call. The one yielded may be removed.
+// all yields every call. The one yielded may be removed, and none may be added.
 func (t *callTable) all() iter.Seq[*call] {
 	return func(yield func(*call) bool) {
 		for _, c := range t.buckets {

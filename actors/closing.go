@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-// A member leaves in three steps: each group finishes its calls, each link says Leave
+// A member leaves in three steps: each group finishes its calls and the store is handed over, each link says Leave
 // and is closed by its peer, and the actors stop.
 
 // lastWords is how long a leave that is out of time still waits for its links.
@@ -65,6 +65,9 @@ func (n *node) beginLeave(e *errand) {
 	for _, g := range n.openGroups() {
 		g.tell(closeGroup{})
 	}
+	if n.world != nil {
+		n.send(n.store.pid, closeStore{})
+	}
 	n.leaveLinks()
 }
 
@@ -77,12 +80,15 @@ func (n *node) retire(g *Group) {
 	n.leaveLinks()
 }
 
-func (n *node) groupsClosed() bool { return n.leaving != nil && len(n.groups) == 0 }
+func (n *node) groupsClosed() bool {
+	return n.leaving != nil && len(n.groups) == 0 && (n.world == nil || n.store.closed)
+}
 
 func (n *node) leaveLinks() {
-	if !n.groupsClosed() {
+	if !n.groupsClosed() || n.parting {
 		return
 	}
+	n.parting = true
 	for _, id := range slices.Sorted(maps.Keys(n.unrouted)) {
 		n.unreserve(id)
 	}
@@ -96,6 +102,10 @@ func (n *node) cutLeaveShort() {
 	if !n.groupsClosed() {
 		for _, g := range n.openGroups() {
 			g.abandon(n.leaving)
+		}
+		if !n.store.closed {
+			n.leaving.err = errors.Join(n.leaving.err, fmt.Errorf("rank %d did not take the store over", n.store.heir))
+			n.send(n.store.pid, abandonCalls{})
 		}
 		n.Clock.After(lastWords, func() { n.tell(leaveIsLate{}) })
 		return
@@ -111,7 +121,7 @@ func (n *node) cutLeaveShort() {
 }
 
 func (n *node) stopIfDrained() {
-	if n.groupsClosed() && n.links == 0 && !n.stopped {
+	if n.parting && n.links == 0 && !n.stopped {
 		n.stopped = true
 		n.ctx.Poison(n.pid)
 	}

@@ -104,7 +104,7 @@ func (c *collective) Receive(ctx actor.Context) {
 	case *arriving:
 		c.offerLanding((*env.Packet)(m))
 	case whoIsAwaited:
-		c.nameAwaited()
+		c.group.tell(stalledOn{c.key(), c.awaitedRanks()})
 	case rankGone:
 		c.checkLoss(int(m))
 	case abort:
@@ -176,6 +176,9 @@ func (c *collective) slide() {
 	if c.base++; c.base == c.chunks {
 		c.finish()
 		return
+	}
+	if c.base == 1 && c.node.timed {
+		c.group.tell((*flowing)(c))
 	}
 	if c.opened < c.chunks {
 		c.openLane()

@@ -84,3 +84,8 @@ func (d *descriptor) message() *messages.Descriptor {
 	}
 	return m
 }
+
+func (d *descriptor) summary() string {
+	m := d.message()
+	return fmt.Sprintf("type %s, reduction %s, root %d, count %d, counts %s, algorithm %s", m.Type, m.Reduction, m.Root, m.Count, m.Counts, m.Algorithm)
+}

@@ -103,15 +103,15 @@ func contextError(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (g *Group) callName(r *record, a *Arguments) string {
+func (g *Group) callName(r *record) string {
 	text := r.operation()
 	switch {
-	case a.Op == algorithms.Transfer && a.Receiving:
-		text = fmt.Sprintf("receive from rank %d with tag %d", a.Peer, a.Tag)
-	case a.Op == algorithms.Transfer:
-		text = fmt.Sprintf("send to rank %d with tag %d", a.Peer, a.Tag)
-	case a.Name != "":
-		text += fmt.Sprintf(" %q", a.Name)
+	case r.op == algorithms.Transfer && senderOf(r.stream) == g.rank:
+		text = fmt.Sprintf("send to rank %d with tag %d", receiverOf(r.stream), r.stream&MaxTag)
+	case r.op == algorithms.Transfer:
+		text = fmt.Sprintf("receive from rank %d with tag %d", senderOf(r.stream), r.stream&MaxTag)
+	case r.name != "":
+		text += fmt.Sprintf(" %.200q", r.name)
 	}
 	text += fmt.Sprintf(" #%d", r.sequence+1)
 	if g.name != "" {
@@ -121,7 +121,7 @@ func (g *Group) callName(r *record, a *Arguments) string {
 }
 
 func (g *Group) errorFor(c *call) error {
-	name, f := g.callName(&c.record, &c.request.Arguments), c.failure
+	name, f := g.callName(&c.record), c.failure
 	if c.cause != nil {
 		return fmt.Errorf("muster: %s: %w", name, c.cause)
 	}

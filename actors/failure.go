@@ -43,7 +43,7 @@ func (g *Group) abort(c *call, cause error) {
 }
 
 func aborted(cause error) *messages.Failure {
-	return &messages.Failure{Cause: messages.Failure_ABORTED, Reason: strings.ToValidUTF8(cause.Error(), "?")}
+	return &messages.Failure{Cause: messages.Failure_ABORTED, Reason: fmt.Sprintf("%.1000s", strings.ToValidUTF8(cause.Error(), "?"))}
 }
 
 func (g *Group) abortAll(cause error) {

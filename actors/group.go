@@ -36,10 +36,11 @@ type Group struct {
 	everyone *scope
 	pairs    map[[2]int]*scope
 	// sequence and streams hold the number of the next call: of the ordered ones, and of all others.
-	sequence uint64
+	sequence SequenceNum
 	streams  map[uint64]uint64
-	// wildcards are receives from any source that have no sender yet.
+	// wildcards are receives from any source that have no sender yet, and those queued behind them.
 	wildcards []*Request
+	watched   int
 	arrivals  uint64
 	calls     callTable
 	flight    flightRecord
@@ -62,6 +63,8 @@ type groupActor Group
 type (
 	// finished says that a collective is done with its job, and idle.
 	finished collective
+	// flowing says, if calls are timed, that the first chunk is through and more follow.
+	flowing collective
 	// trouble says that a collective cannot go on.
 	trouble struct {
 		key     callKey
@@ -74,9 +77,11 @@ type (
 func newGroup(n *node, name string, rank int, members []*peer, topology *algorithms.Topology, idOf func(rank int) uint32) *Group {
 	g := &Group{
 		node: n, id: idOf(rank), name: name, rank: rank, members: members, idOf: idOf, remotes: make([]*actor.PID, len(members)),
-		gone: make(map[int]error), closings: make(map[int]uint32),
+		gone: make(map[int]error), closings: make(map[int]uint32), watched: -1,
 		everyone: newScope(topology, n.Settings, nil, rank), pairs: make(map[[2]int]*scope), streams: make(map[uint64]uint64),
 	}
+	g.sequence.Set(0)
+	g.calls.buckets = make([]*call, 64)
 	g.onTick = func() { g.tell(tick{}) }
 	g.closeOnce = sync.OnceValue(g.close)
 	g.pid = n.ctx.SpawnPrefix(n.props((*groupActor)(g)), "group")
@@ -93,6 +98,9 @@ func (g *Group) Rank() int { return g.rank }
 
 // Size returns the number of ranks.
 func (g *Group) Size() int { return len(g.members) }
+
+// Address returns this member's address.
+func (g *Group) Address() string { return g.node.Self.Address }
 
 // Topology returns where the ranks run. It must not be changed.
 func (g *Group) Topology() *algorithms.Topology { return g.everyone.topology }
@@ -124,12 +132,16 @@ func (a *groupActor) Receive(ctx actor.Context) {
 		g.finished((*collective)(m))
 	case *arriving:
 		g.announce(m)
+	case *flowing:
+		g.flowing((*collective)(m).assigned)
 	case reportsFrom:
 		g.hear(m)
 	case tick:
 		g.tick()
 	case stalledOn:
 		g.askAwaited(m)
+	case longDone:
+		g.longDone(m)
 	case verdictDue:
 		g.verdictDue(m)
 	case *cancel:
@@ -160,7 +172,7 @@ func (g *Group) request(r *Request) {
 		return
 	}
 	g.active++
-	if r.Op == algorithms.Transfer && r.Peer == AnySource {
+	if g.mustQueue(r) {
 		g.wildcards = append(g.wildcards, r)
 	} else {
 		g.begin(r)
@@ -179,7 +191,8 @@ func (g *Group) begin(r *Request) {
 		c = g.calls.add(key)
 	}
 	c.scope = scope
-	c.request, r.call = r, c
+	c.request, c.name, r.call = r, r.Name, c
+	g.node.charge(c)
 	if err := g.describe(c); err != nil {
 		g.abort(c, invalidError{err})
 		return
@@ -278,6 +291,11 @@ func (g *Group) announce(p *arriving) {
 	}
 }
 
+func (g *Group) flowing(c *call) {
+	g.node.charge(c)
+	c.flowing = true
+}
+
 func (g *Group) finished(w *collective) {
 	c := w.assigned
 	c.steps, c.sent, c.received = c.steps+w.steps, c.sent+w.sent, c.received+w.received
@@ -304,6 +322,7 @@ func (g *Group) finish(c *call) {
 	if r.Stats != nil {
 		*r.Stats = c.stats()
 	}
+	g.node.count(c)
 	g.flight.add(&c.record)
 	g.calls.remove(c)
 	g.answer(r, err)

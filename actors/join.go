@@ -30,16 +30,23 @@ func (e *errand) finish(err error) {
 	e.node.Runner.Finish(&e.ticket)
 }
 
-// do runs f on the executor, unless the group is closing, and reports whether it did.
-func (g *Group) do(f func()) (ran bool) {
-	e := &errand{node: g.node}
+// do runs f on the executor.
+func (n *node) do(f func()) {
+	e := &errand{node: n}
 	e.begin = func() {
-		if ran = !g.closing; ran {
-			f()
-		}
+		f()
 		e.finish(nil)
 	}
 	_ = e.run(context.Background())
+}
+
+// do runs f on the executor, unless the group is closing, and reports whether it did.
+func (g *Group) do(f func()) (ran bool) {
+	g.node.do(func() {
+		if ran = !g.closing; ran {
+			f()
+		}
+	})
 	return ran
 }
 

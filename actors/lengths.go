@@ -71,10 +71,13 @@ func (g *Group) prepareData(c *call, counts []int) error {
 	case a.Op == algorithms.AllToAll:
 		return g.prepare(c, algorithms.Shares{Counts: a.Counts}, in)
 	case a.Op.Writes(g.rank, a.Root):
-		if err := checkLimit(a, counts); err != nil {
+		err := checkLimit(a, counts)
+		if err == nil {
+			a.Dst, err = a.Allocate(counts)
+		}
+		if err != nil {
 			return err
 		}
-		a.Dst = a.Allocate(counts)
 	default:
 		counts[min(g.rank, len(counts)-1)] = len(a.Src) / j.elemSize
 	}

@@ -18,6 +18,8 @@ const (
 	eagerTotal, eagerMost = 16 << 20, 2 << 20
 	// eagerOverhead is charged on top of each payload, so that empty frames are bounded too.
 	eagerOverhead = 512
+	// A control message travels in pieces that fit any ring, and may be as long as the store needs.
+	controlPiece, maxControl = 256 << 10, 80 << 20
 )
 
 var errLeft = errors.New("left the group")
@@ -31,6 +33,8 @@ type link struct {
 	rail int
 	pid  *actor.PID
 	conn env.Link
+
+	pieces []byte // of a control message
 
 	budget int // what this side may still send unasked
 	owed   int // what the peer has spent, and this side has freed
@@ -75,7 +79,7 @@ func (n *node) linkTo(p *peer, rail int) *link {
 			return l
 		}
 	}
-	if p.gone != nil || n.groupsClosed() {
+	if p.gone != nil || n.parting {
 		return nil
 	}
 	l := n.spawnLink(p, rail)
@@ -90,7 +94,7 @@ func (n *node) acceptLink(from string, rail int, conn env.Link) env.LinkHandler 
 	}
 	l := n.spawnLink(p, rail)
 	l.conn = conn
-	if n.groupsClosed() {
+	if n.parting {
 		n.send(l.pid, farewell{})
 	}
 	return l
@@ -124,6 +128,12 @@ func eagerCost(h *messages.Header) int {
 }
 
 func (l *link) transmit(f *env.Outgoing) {
+	for f.Kind == messages.Frame_CONTROL && f.Length > controlPiece {
+		piece := l.node.frame(f.Header)
+		piece.Payload, piece.Length, piece.Chunk = f.Payload[:controlPiece], controlPiece, (f.Length-1)/controlPiece
+		f.Payload, f.Length = f.Payload[controlPiece:], f.Length-controlPiece
+		l.conn.Send(piece)
+	}
 	cost := eagerCost(&f.Header)
 	if cost > l.budget {
 		f.Outcome = env.OverBudget
@@ -140,6 +150,8 @@ func (l *link) Sent(f *env.Outgoing) {
 	if f.Outcome == env.Dropped {
 		l.budget += eagerCost(&f.Header)
 		l.owe(int(f.Credit))
+	} else {
+		l.peer.reached = true
 	}
 	l.node.returnFrame(f)
 }
@@ -176,8 +188,19 @@ func (l *link) Received(p *env.Packet) {
 }
 
 func (l *link) control(p *env.Packet) {
+	whole := p.Payload
+	if p.Chunk > 0 || l.pieces != nil {
+		if len(l.pieces) > maxControl {
+			l.node.send(l.pid, hangUp{errors.New("sent a message over the limit")})
+			return
+		}
+		if l.pieces = append(l.pieces, p.Payload...); p.Chunk > 0 {
+			return
+		}
+		whole, l.pieces = l.pieces, nil
+	}
 	var control messages.Control
-	if err := proto.Unmarshal(p.Payload, &control); err != nil {
+	if err := proto.Unmarshal(whole, &control); err != nil {
 		l.node.send(l.pid, hangUp{fmt.Errorf("sent a damaged message: %w", err)})
 		return
 	}
@@ -186,6 +209,10 @@ func (l *link) control(p *env.Packet) {
 		l.node.send(l.node.membership, formationStep{l.peer, body.Formation})
 	case *messages.Control_Reports:
 		l.node.route(p.To, reportsFrom{l.peer, int(p.From), body.Reports})
+	case *messages.Control_Store:
+		l.node.forward(storeFrom{l.peer, body.Store})
+	case *messages.Control_Status:
+		l.node.forward(statusFrom{l.peer, body.Status})
 	case *messages.Control_Leave:
 		l.parting = true
 		l.peer.part(int(body.Leave.Rails))

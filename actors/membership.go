@@ -12,8 +12,6 @@ import (
 )
 
 const (
-	// membershipID is the number under which links reach this actor.
-	membershipID = 0
 	// progressEvery is how often a member that waits for its group logs why.
 	progressEvery = 5 * time.Second
 )
@@ -84,8 +82,7 @@ func (a *membershipActor) Receive(ctx actor.Context) {
 
 func (a *membershipActor) apply(effects membership.Effects) {
 	for _, s := range effects.Sends {
-		control := &messages.Control{Body: &messages.Control_Formation{Formation: s.Message}}
-		a.node.send(a.node.peer(s.To).actor(membershipID), a.node.controlFrame(control, 0))
+		a.node.sendControl(a.node.peer(s.To), &messages.Control{Body: &messages.Control_Formation{Formation: s.Message}})
 	}
 	if effects.Err != nil {
 		a.fail(effects.Err)

@@ -3,6 +3,8 @@
 //	node
 //	├── membership      gossip events in, the agreed view out
 //	├── link, per peer  opened on demand; keeps the budget for eager frames
+//	├── store           key-value data, for control collectives
+//	├── status          what each member is doing, and who is waited for
 //	└── group           validation, sequence numbers, matching, the flight record
 //	    └── collective  pooled; interprets one schedule at a time
 //
@@ -12,6 +14,7 @@ package actors
 
 import (
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -45,9 +48,13 @@ type node struct {
 	ctx    actor.Context
 
 	membership *actor.PID
-	peers      map[string]*peer
-	peerList   []*peer // in a fixed order, unlike the map
-	links      int
+	store      *store
+	status     *status
+	// premature holds messages for the store and the status actor until the view is agreed.
+	premature []any
+	peers     map[string]*peer
+	peerList  []*peer // in a fixed order, unlike the map
+	links     int
 
 	world  *Group
 	groups map[uint32]*Group // the open ones
@@ -55,8 +62,11 @@ type node struct {
 	unrouted map[uint32][]any
 	lastID   uint32
 
-	leaving *errand
-	stopped bool
+	leaving          *errand
+	parting, stopped bool
+
+	metrics Metrics
+	timed   bool
 
 	frames  pool.Of[env.Outgoing]
 	buffers pool.Bytes
@@ -77,6 +87,7 @@ type (
 		parted bool
 	}
 	groupClosed struct{ group *Group }
+	storeClosed struct{}
 	leave       struct{ *errand }
 	leaveIsLate struct{}
 )
@@ -87,17 +98,24 @@ type faulted struct {
 	message any
 }
 
+// NewSystem returns an actor system that is small, and logs nothing.
+func NewSystem() *actor.ActorSystem {
+	system := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
+		return slog.New(slog.DiscardHandler) // The library would log payloads.
+	}))
+	// A rank has few actors, and the registry's other 1,023 shards take 3 MB.
+	shards := system.ProcessRegistry.LocalPIDs
+	shards.LocalPIDs = append(shards.LocalPIDs[:0:0], shards.LocalPIDs[0])
+	return system
+}
+
 func newNode(w *env.World, config Config) *node {
 	n := &node{
 		Config: config, World: w, peers: make(map[string]*peer), groups: make(map[uint32]*Group),
 		unrouted: map[uint32][]any{firstView: nil}, lastID: firstSubgroup,
 	}
-	n.system = actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
-		return slog.New(slog.DiscardHandler) // The library would log payloads.
-	}))
-	// A rank has few actors, and the registry's other 1,023 shards take 3 MB.
+	n.system = NewSystem()
 	registry := n.system.ProcessRegistry
-	registry.LocalPIDs.LocalPIDs = append(registry.LocalPIDs.LocalPIDs[:0:0], registry.LocalPIDs.LocalPIDs[0])
 	registry.Address = w.Self.Id
 	registry.RegisterAddressResolver(n.resolve)
 	return n
@@ -136,6 +154,8 @@ func (n *node) Receive(ctx actor.Context) {
 		n.beginLeave(m.errand)
 	case groupClosed:
 		n.retire(m.group)
+	case storeClosed:
+		n.leaveLinks()
 	case leaveIsLate:
 		n.cutLeaveShort()
 	case *actor.Stopped:
@@ -175,8 +195,16 @@ func (n *node) enter(view *messages.View, join *errand) {
 		}
 	}
 	n.Network.ShareCores(onHost, inProcess)
+	n.store, n.status = newStore(n, rank, members), newStatus(n)
 	topology := topologyOf(members, n.Hierarchy)
 	n.world = n.open(newGroup(n, n.Job, rank, members, topology, func(int) uint32 { return view.Number }))
+	for _, message := range n.premature {
+		n.forward(message)
+	}
+	n.premature = nil
+	if slices.ContainsFunc(view.Members, func(m *messages.Member) bool { return m.Hostname == n.Self.Hostname && m.Host != n.Self.Host }) {
+		n.Log.Info("some members have this host's name but another network namespace; using TCP with them, not shared memory")
+	}
 	n.Log.Info("joined the group", "rank", rank, "size", len(members), "address", n.Self.Address)
 	if n.Profile != nil {
 		join.finish(n.Profile.Fits(topology))
@@ -187,6 +215,10 @@ func (n *node) enter(view *messages.View, join *errand) {
 
 func (n *node) announce(m memberGone) {
 	n.send(n.membership, m)
+	if n.world != nil {
+		n.send(n.store.pid, m)
+		n.send(n.status.pid, m)
+	}
 	for _, g := range n.openGroups() {
 		g.tell(m)
 	}

@@ -15,7 +15,10 @@ const lastFrames = 100 * time.Millisecond
 // peer is another member, or this one.
 type peer struct {
 	*messages.Member
-	links []*link // the open ones, a rail each
+	links    []*link // the open ones, a rail each
+	services *actor.PID
+	// reached is set once a frame has been written to the member.
+	reached bool
 	// gone says why no link to the member is opened any more. The groups are told,
 	// and announced is set, only once its links have delivered all that they will.
 	gone      error

@@ -33,6 +33,9 @@ type plan struct {
 	*algorithms.Plan
 	fields *messages.Descriptor
 	digest uint64
+	// rules stands for the plan in a call of two stages. Ranks that agree on the first stage's
+	// plan might not on the second's, so they compare what both follow from.
+	rules *plan
 	// last is the route that the plan was last used with.
 	last *route
 }
@@ -100,11 +103,12 @@ func (s *scope) plan(call algorithms.Call, o *Options) (*plan, error) {
 		return cached, nil
 	}
 	var err error
+	rule := "automatic"
 	if o.Algorithm != "" {
 		if call.Forced, err = algorithms.Find(call.Op, o.Algorithm); err != nil {
 			return nil, err
 		}
-		if cache == nil {
+		if rule = call.Forced.Name; cache == nil {
 			cache = make(map[uint64]*plan)
 			s.forced[o.Algorithm] = cache
 		}
@@ -113,15 +117,16 @@ func (s *scope) plan(call algorithms.Call, o *Options) (*plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	cache[key] = s.describe(chosen)
+	cache[key] = s.describe(chosen, chosen.Algorithm.Name, chosen.ChunkSize)
+	cache[key].rules = s.describe(chosen, rule, s.settings.ChunkSize)
 	return cache[key], nil
 }
 
 // describe covers the settings behind a plan too, so that ranks set up differently hear so at their first call.
-func (s *scope) describe(p *algorithms.Plan) *plan {
+func (s *scope) describe(p *algorithms.Plan, algorithm string, chunkSize int) *plan {
 	d := &messages.Descriptor{
 		Hierarchy: "by host", Profile: "none", Rails: int32(p.Rails), Channels: int32(p.Channels),
-		Algorithm: p.Algorithm.Name, ChunkSize: int64(p.ChunkSize),
+		Algorithm: algorithm, ChunkSize: int64(chunkSize),
 	}
 	if s.topology.Hierarchy != nil {
 		text := s.topology.Groups().String()
@@ -186,13 +191,15 @@ func (g *Group) prepare(c *call, out, in algorithms.Shares) error {
 	return g.stage(c, call, 0, out, in)
 }
 
-// stage plans one job of a call. The first is the one that its descriptor shows.
+// stage plans one job of a call.
 func (g *Group) stage(c *call, call algorithms.Call, stage uint32, out, in algorithms.Shares) error {
 	p, err := c.scope.plan(call, &c.request.Options)
 	if err != nil {
 		return err
 	}
-	if c.plan == nil {
+	if stage == lengthsStage {
+		c.plan = p.rules
+	} else if c.plan == nil {
 		c.plan = p
 	}
 	j := &c.job

@@ -78,3 +78,11 @@ func (n *node) controlFrame(control *messages.Control, fromRank int) *env.Outgoi
 	f.Payload = payload
 	return f
 }
+
+// sendControl sends to one of the actors that a member has only one of. The message's type says which.
+func (n *node) sendControl(to *peer, control *messages.Control) {
+	if to.services == nil {
+		to.services = to.actor(0)
+	}
+	n.send(to.services, n.controlFrame(control, 0))
+}

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -42,7 +43,9 @@ type Arguments struct {
 	Receiving bool
 	// Allocate, if set, makes Dst once the ranks have exchanged their lengths.
 	// It gets the length of each share, or of the whole.
-	Allocate func(counts []int) []byte
+	Allocate func(counts []int) ([]byte, error)
+	// Refusal, if set, is why the call cannot be made. It still spends its number.
+	Refusal error
 	Options
 
 	// label names a call that is made on the user's behalf, and parties may limit it to some ranks.
@@ -111,15 +114,23 @@ const DefaultMaxBytes = 2 << 30
 
 // Do sends r to the group and waits for the reply. It reports whether r may be used again.
 func (g *Group) Do(ctx context.Context, r *Request) bool {
-	r.ctx, r.group, r.ticket.Task = ctx, g, (*task)(r)
-	return g.node.Runner.Run(ctx, &r.ticket)
+	r.address(ctx, g)
+	return g.node.Runner.Run(r.ctx, &r.ticket)
 }
 
 // Start sends r to the group, and has r.Work follow it. The request cannot be used again.
 func (g *Group) Start(ctx context.Context, r *Request) {
-	r.ctx, r.group, r.ticket, r.Work.request = ctx, g, env.Ticket{Task: (*task)(r)}, r
+	r.ticket, r.Work.request = env.Ticket{}, r
+	r.address(ctx, g)
 	r.Counts, r.RecvCounts = slices.Clone(r.Counts), slices.Clone(r.RecvCounts)
-	g.node.Runner.Start(ctx, &r.ticket)
+	g.node.Runner.Start(r.ctx, &r.ticket)
+}
+
+func (r *Request) address(ctx context.Context, g *Group) {
+	if ctx == nil {
+		ctx, r.Refusal = context.Background(), errors.New("the context is nil")
+	}
+	r.ctx, r.group, r.ticket.Task = ctx, g, (*task)(r)
 }
 
 // Reset drops what a finished request refers to.

@@ -70,3 +70,14 @@ func (n *node) route(to uint32, message any) {
 		}
 	}
 }
+
+// forward passes a message from a link to the store or the status actor.
+func (n *node) forward(message any) {
+	if n.world == nil {
+		n.premature = append(n.premature, message)
+	} else if _, forStore := message.(storeFrom); forStore {
+		n.send(n.store.pid, message)
+	} else {
+		n.send(n.status.pid, message)
+	}
+}

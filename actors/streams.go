@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/messages"
 )
 
 // Calls match by their place in a stream. A group's ordered calls are stream 0. Each
@@ -22,6 +23,7 @@ const (
 	tagBits, rankBits = 31, 16
 	transferStreams   = 1 << 63
 	namedStreams      = 1 << 62
+	unusedStream      = 1
 
 	anyReceive = "receive from any source"
 )
@@ -31,6 +33,8 @@ func transferStream(from, to, tag int) uint64 {
 }
 
 func senderOf(stream uint64) int { return int(uint16(stream >> (tagBits + rankBits))) }
+
+func receiverOf(stream uint64) int { return int(uint16(stream >> tagBits)) }
 
 // checkAddress refuses a request that belongs to no stream, and so can spend no number.
 func (g *Group) checkAddress(a *Arguments) error {
@@ -45,6 +49,8 @@ func (g *Group) checkAddress(a *Arguments) error {
 		return fmt.Errorf("tag %d is not from 0 to %d", a.Tag, MaxTag)
 	case a.Peer == g.rank:
 		return fmt.Errorf("rank %d is this rank", a.Peer)
+	case a.Peer == AnySource && a.Refusal != nil:
+		return a.Refusal
 	case a.Peer >= g.Size() || a.Peer < 0 && (a.Peer != AnySource || !a.Receiving):
 		return fmt.Errorf("%d is not a rank of this group of %d", a.Peer, g.Size())
 	}
@@ -70,8 +76,8 @@ func (g *Group) address(a *Arguments) (*scope, callKey) {
 	case a.Name != "":
 		stream = namedStreams | hashText(a.Name)>>2
 	default:
-		g.sequence++
-		return s, callKey{0, g.sequence - 1}
+		sequence, _ := g.sequence.GetAndIncrement()
+		return s, callKey{0, sequence}
 	}
 	g.streams[stream]++
 	return s, callKey{stream, g.streams[stream] - 1}
@@ -84,27 +90,50 @@ func (g *Group) subscope(ranks []int) *scope {
 // made reports whether this rank has made a call, finished or not.
 func (g *Group) made(key callKey) bool {
 	if key.stream == 0 {
-		return key.sequence < g.sequence
+		return key.sequence < g.ordered()
 	}
 	return key.sequence < g.streams[key.stream]
+}
+
+// mustQueue reports whether a request has to wait for its sender to be known. Receives
+// of one tag match in the order in which they were made, so one behind a wildcard does too.
+func (g *Group) mustQueue(r *Request) bool {
+	return r.Receiving && (r.Peer == AnySource || sharesTag(g.wildcards, r))
+}
+
+func sharesTag(requests []*Request, r *Request) bool {
+	return slices.ContainsFunc(requests, func(other *Request) bool { return other.Tag == r.Tag })
 }
 
 // matchWildcards gives each receive from any source the oldest send that waits for it,
 // and fails those that can get none.
 func (g *Group) matchWildcards() {
 	for i := 0; i < len(g.wildcards); {
-		r := g.wildcards[i]
-		c := g.oldestSend(r.Tag)
-		if c == nil || r.ctx.Err() != nil {
+		r, from := g.wildcards[i], AnySource
+		switch first := !sharesTag(g.wildcards[:i], r); {
+		case r.Peer != AnySource && (first || r.ctx.Err() != nil):
+			from = r.Peer
+		case first && r.ctx.Err() == nil:
+			from = g.oldestSender(r.Tag)
+		}
+		if from == AnySource {
 			i++
 			continue
 		}
-		g.wildcards = slices.Delete(g.wildcards, i, i+1)
-		r.Peer = senderOf(c.stream)
+		g.wildcards, r.Peer = slices.Delete(g.wildcards, i, i+1), from
 		g.begin(r)
 	}
+	waiting := len(g.wildcards)
+	defer func() {
+		if len(g.wildcards) < waiting {
+			g.matchWildcards() // Those behind may now be first.
+		} else if waiting > 0 {
+			g.watchOneSender()
+		}
+	}()
 	g.dropWildcards(func(r *Request) error {
 		switch {
+		case r.Peer != AnySource:
 		case errors.Is(r.ctx.Err(), context.DeadlineExceeded):
 			return &TimeoutError{Call: anyReceive, Rank: g.rank, Missing: g.everyone.others()}
 		case r.ctx.Err() != nil:
@@ -118,15 +147,29 @@ func (g *Group) matchWildcards() {
 	})
 }
 
-func (g *Group) oldestSend(tag int) (oldest *call) {
-	for c := range g.calls.all() {
-		from := senderOf(c.stream)
-		isNext := c.stream == transferStream(from, g.rank, tag) && c.sequence == g.streams[c.stream] && from < g.Size()
-		if isNext && (oldest == nil || c.arrival < oldest.arrival) {
+func (g *Group) oldestSender(tag int) int {
+	var oldest *call
+	for from := range g.Size() {
+		stream := transferStream(from, g.rank, tag)
+		if c := g.calls.find(callKey{stream, g.streams[stream]}); c != nil && (oldest == nil || c.arrival < oldest.arrival) {
 			oldest = c
 		}
 	}
-	return oldest
+	if oldest == nil {
+		return AnySource
+	}
+	return senderOf(oldest.stream)
+}
+
+// watchOneSender makes sure of hearing when the last possible sender goes. One link is
+// enough: if that rank goes, the next is watched. The inquiry is about a call that nobody
+// makes, and matters only for the answer of a member that has closed the group.
+func (g *Group) watchOneSender() {
+	for g.watched < 0 || g.watched < g.Size() && (g.watched == g.rank || g.gone[g.watched] != nil) {
+		if g.watched++; g.watched < g.Size() && g.watched != g.rank {
+			g.sendReport(g.watched, &messages.CallReport{Stream: unusedStream, State: messages.CallReport_ABSENT, Inquiry: true})
+		}
+	}
 }
 
 // dropWildcards fails each receive from any source for which there is an error.

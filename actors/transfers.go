@@ -73,6 +73,7 @@ func (c *collective) returned(f *env.Outgoing) {
 	switch peer := c.route.Steps[at.step].Peer; outcome {
 	case env.Written:
 		c.sent += length
+		c.node.Runner.Advance()
 		c.cell(at).done = true
 		c.complete(at)
 	case env.OverBudget:
@@ -115,6 +116,7 @@ func (c *collective) receive(p *env.Packet) {
 		c.discard(p)
 		return
 	}
+	c.node.Runner.Advance()
 	peer := c.route.peerOf(int(p.From))
 	switch at, fits := c.locate(p); {
 	case fits:
@@ -181,17 +183,16 @@ func (c *collective) awaits(peer int32) bool {
 	return slices.ContainsFunc(c.route.Peers[peer].Receives, unfinished) || slices.ContainsFunc(c.route.Peers[peer].Sends, unfinished)
 }
 
-func (c *collective) nameAwaited() {
-	if c.state != running {
-		return
+func (c *collective) awaitedRanks() (ranks []int) {
+	if c == nil || c.state != running {
+		return nil
 	}
-	stalled := stalledOn{key: c.key()}
 	for peer, rank := range c.route.ranks {
 		if c.awaits(int32(peer)) {
-			stalled.ranks = append(stalled.ranks, rank)
+			ranks = append(ranks, rank)
 		}
 	}
-	c.group.tell(stalled)
+	return ranks
 }
 
 func (c *collective) checkLoss(rank int) {

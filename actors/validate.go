@@ -18,6 +18,9 @@ const unknown = -1
 func (g *Group) describe(c *call) error {
 	a := &c.request.Arguments
 	c.descriptor = descriptor{op: a.Op, label: a.label, typ: a.Type, reduction: a.Reduction, custom: a.Custom, root: a.Root, counts: c.counts[:0]}
+	if a.Refusal != nil {
+		return a.Refusal
+	}
 	if a.Root < 0 || a.Root >= g.Size() {
 		return fmt.Errorf("root %d is not a rank of this group of %d", a.Root, g.Size())
 	}

@@ -36,7 +36,7 @@ func ParseProfile(data []byte) (*Profile, error) {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 			return nil, fmt.Errorf("it is not JSON in UTF-8: line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
 		}
-		return nil, errors.New(`it is not a JSON object with a numeric "version"`)
+		return nil, errors.New(`it is not a JSON object with a whole number as its "version"`)
 	}
 	if header.Version != ProfileVersion {
 		return nil, fmt.Errorf("it has format version %d, and this release reads version %d", header.Version, ProfileVersion)

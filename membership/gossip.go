@@ -55,7 +55,7 @@ func NewGossip(e *transport.Endpoint, packets *net.UDPConn, advertise *net.TCPAd
 	if len(meta) > memberlist.MetaMaxSize {
 		return nil, fmt.Errorf("this member's names and addresses take %d bytes, and gossip carries %d", len(meta), memberlist.MetaMaxSize)
 	}
-	g := &Gossip{network: newGossipNetwork(e, packets, advertise), seeds: seeds, size: e.Size, post: post, settled: make(chan struct{})}
+	g := &Gossip{network: newGossipNetwork(e, packets, advertise, self == nil), seeds: seeds, size: e.Size, post: post, settled: make(chan struct{})}
 	config := memberlist.DefaultLANConfig()
 	config.Name, config.SecretKey, config.Transport = e.ID, e.Keys.Gossip, g.network
 	config.Delegate, config.Events = delegate{g, meta}, delegate{g, meta}
@@ -86,6 +86,7 @@ func (g *Gossip) Start(h env.DiscoveryHandler) {
 // Settle implements env.Discovery.
 func (g *Gossip) Settle(view *messages.View) {
 	g.view = view
+	g.network.settle(view)
 	close(g.settled)
 }
 
@@ -127,16 +128,20 @@ func (g *Gossip) search() {
 
 func (g *Gossip) joinSeeds(ctx context.Context) {
 	var obstacles []error
+	refusals := 0
 	for _, seed := range g.seeds {
 		if err := g.join(ctx, seed); err != nil {
 			obstacles = append(obstacles, fmt.Errorf("seed %s: %w", seed, err))
+			if _, refused := errors.AsType[transport.Refusal](err); refused {
+				refusals++
+			}
 		}
 	}
-	obstacle := errors.Join(obstacles...)
+	// A seed that refuses may be left over from another job, so give up only if no other can help.
+	hopeless := refusals == len(g.seeds)
 	g.tell(func() {
-		g.obstacle = obstacle
-		if _, refused := errors.AsType[transport.Refusal](obstacle); refused {
-			g.handler.Refused(obstacle)
+		if g.obstacle = errors.Join(obstacles...); hopeless {
+			g.handler.Refused(g.obstacle)
 		}
 	})
 }

@@ -3,15 +3,19 @@ package membership
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
+	"hash/fnv"
 	"net"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 
 	"github.com/muster/muster/internal/transport"
+	"github.com/muster/muster/messages"
 )
 
 // gossipNetwork is a memberlist.Transport on the member's one port. Its streams pass
@@ -25,15 +29,31 @@ type gossipNetwork struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	reading sync.WaitGroup
+	// stamp starts each packet. It is zero until there is a view, and then a hash of that.
+	stamp atomic.Uint64
+	// introducer is set for one that is no member, and so hears all.
+	introducer bool
 	// dialed holds a stream for memberlist's next dial of its address.
 	dialed sync.Map
 }
 
-func newGossipNetwork(e *transport.Endpoint, udp *net.UDPConn, advertise *net.TCPAddr) *gossipNetwork {
-	n := &gossipNetwork{endpoint: e, udp: udp, advertise: advertise, packets: make(chan *memberlist.Packet)}
+func newGossipNetwork(e *transport.Endpoint, udp *net.UDPConn, advertise *net.TCPAddr, introducer bool) *gossipNetwork {
+	n := &gossipNetwork{endpoint: e, udp: udp, advertise: advertise, introducer: introducer, packets: make(chan *memberlist.Packet)}
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.reading.Go(n.read)
 	return n
+}
+
+const stampSize = 8
+
+// settle keeps this view's gossip apart from that of any other job on the same ports.
+func (n *gossipNetwork) settle(view *messages.View) {
+	h := fnv.New64a()
+	for _, m := range view.Members {
+		h.Write([]byte(m.Id))
+	}
+	n.stamp.Store(h.Sum64() | 1)
+	n.endpoint.Settle(view)
 }
 
 func (n *gossipNetwork) read() {
@@ -43,9 +63,9 @@ func (n *gossipNetwork) read() {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if size > 0 {
+		if stamp := binary.LittleEndian.Uint64(buffer); size > stampSize && (stamp == 0 || stamp == n.stamp.Load() || n.introducer) {
 			select {
-			case n.packets <- &memberlist.Packet{Buf: bytes.Clone(buffer[:size]), From: from, Timestamp: time.Now()}:
+			case n.packets <- &memberlist.Packet{Buf: bytes.Clone(buffer[stampSize:size]), From: from, Timestamp: time.Now()}:
 			case <-n.ctx.Done():
 			}
 		}
@@ -54,7 +74,7 @@ func (n *gossipNetwork) read() {
 
 // explain dials ahead of use, because memberlist turns a dial's error into text.
 func (n *gossipNetwork) explain(address string, use func(address string) error) error {
-	conn, err := n.endpoint.DialGossip(n.ctx, address)
+	conn, err := n.endpoint.Dial(n.ctx, address, messages.Introduction_GOSSIP)
 	if err != nil {
 		return err
 	}
@@ -73,13 +93,13 @@ func (n *gossipNetwork) DialTimeout(address string, timeout time.Duration) (net.
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
-	return n.endpoint.DialGossip(ctx, address)
+	return n.endpoint.Dial(ctx, address, messages.Introduction_GOSSIP)
 }
 
 func (n *gossipNetwork) WriteTo(b []byte, address string) (time.Time, error) {
-	to, err := netip.ParseAddrPort(address)
+	to, err := netip.ParseAddrPort(n.endpoint.Reach(address))
 	if err == nil {
-		_, err = n.udp.WriteToUDPAddrPort(b, to)
+		_, err = n.udp.WriteToUDPAddrPort(append(binary.LittleEndian.AppendUint64(nil, n.stamp.Load()), b...), to)
 	}
 	return time.Now(), err
 }

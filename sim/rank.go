@@ -91,6 +91,9 @@ func (r *rank) sleep(d time.Duration) {
 	r.pause()
 }
 
+// Now implements env.Clock.
+func (r *rank) Now() time.Duration { return r.now }
+
 // After implements env.Clock.
 func (r *rank) After(d time.Duration, f func()) { r.at(r.now+max(d, 0), r, f) }
 
@@ -131,6 +134,8 @@ func (r runner) Poll(t *env.Ticket) bool {
 	r.sleep(r.delay(wakeDelay))
 	return t.State.Load() == finished
 }
+
+func (runner) Advance() {}
 
 func (r runner) Finish(t *env.Ticket) {
 	t.State.Store(finished)

@@ -26,7 +26,7 @@ func startRank(t *testing.T, s scenario, env ...string) *process {
 func startRanks(t *testing.T, size int, transport string, s scenario, env ...string) []*process {
 	t.Helper()
 	secret := rand.Text()
-	seed, stop, err := host.Introduce(t.Context(), size, "", secret)
+	seed, stop, err := host.Introduce(t.Context(), host.Options{Size: size, Secret: secret})
 	must(t, err)
 	t.Cleanup(stop)
 	ranks := make([]*process, size)

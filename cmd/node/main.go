@@ -14,12 +14,8 @@ import (
 )
 
 func main() {
-	root := &cobra.Command{
-		Use:           "muster",
-		Short:         "Collective communication across processes",
-		SilenceUsage:  true,
-		SilenceErrors: true,
-	}
+	root := serveCommand()
+	root.SilenceUsage, root.SilenceErrors = true, true
 	root.CompletionOptions.HiddenDefaultCmd = true
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {

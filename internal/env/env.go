@@ -7,6 +7,7 @@ package env
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -24,12 +25,16 @@ type World struct {
 	Clock     Clock
 	Network   Network
 	Discovery Discovery
+	// Clients yields authenticated connections from other processes, if the world has any.
+	Clients <-chan net.Conn
 	// Close frees the world once its actors have stopped. It is not called on the executor.
 	Close func()
 }
 
 // Clock is the only source of time for protocols.
 type Clock interface {
+	// Now counts from the start of the world. Only metrics read it.
+	Now() time.Duration
 	// After calls f once d has passed. With d zero, the links get one turn first.
 	After(d time.Duration, f func())
 }

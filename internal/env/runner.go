@@ -16,6 +16,8 @@ type Runner interface {
 	Wait(t *Ticket)
 	// Poll reports whether a started ticket has finished. Any goroutine may call it.
 	Poll(t *Ticket) bool
+	// Advance says that a task has got further, so that more is worth spinning for.
+	Advance()
 	// Finish wakes whoever waits for t. Its task must not touch t afterwards.
 	Finish(t *Ticket)
 }

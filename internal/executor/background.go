@@ -31,7 +31,7 @@ func (l *Loop) background() {
 func (l *Loop) serve() {
 	for {
 		l.housekeep()
-		if l.turn() || l.visited {
+		if l.turn(); l.advanced || l.visited {
 			l.spin(func() bool { return !l.busy() || l.wanted.Load() > 0 })
 		}
 		callersNear := l.visited && !l.busy()

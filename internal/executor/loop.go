@@ -18,7 +18,8 @@ type Links interface {
 	// Check looks for what is too costly to look for in every Poll.
 	Check()
 	// Pause lets others use the core, after so many fruitless turns.
-	Pause(turns int)
+	// It returns false if the loop had better sleep.
+	Pause(turns int) bool
 	// Arm asks peers for a wake-up. It returns false if there is work already.
 	Arm() bool
 	// Sleep blocks until a link has work, Wake is called, or the time is up.
@@ -49,6 +50,7 @@ type Loop struct {
 	unfinished int // tickets begun and not finished
 	turns      uint
 	checked    time.Duration
+	advanced   bool // a task got further in this turn
 	asleep     bool // the links are armed, and the background goroutine is in Sleep
 	visited    bool // a caller has come or finished since the background goroutine last looked
 
@@ -88,16 +90,16 @@ func (l *Loop) Post(f func()) bool {
 	return true
 }
 
-// turn does one round of work, and reports whether a link or a task moved.
-func (l *Loop) turn() bool {
-	moved := l.soon.Len() > 0
+// turn does one round of work, and reports whether anything moved.
+func (l *Loop) turn() (moved bool) {
+	l.advanced = l.soon.Len() > 0
 	if l.inbox.full.Load() {
-		moved = true
+		l.advanced = true
 		for _, f := range l.inbox.take() {
 			f()
 		}
 	}
-	moved = l.links.Poll() || moved
+	moved = l.links.Poll() || l.advanced
 	l.fireSoon()
 	if l.turns++; l.turns%turnsPerClockRead == 0 {
 		l.housekeep()
@@ -118,7 +120,7 @@ func (l *Loop) settle() {
 }
 
 func (l *Loop) housekeep() {
-	now := l.now()
+	now := l.Now()
 	l.fireDue(now)
 	if now-l.checked > checkEvery {
 		l.checked = now
@@ -126,20 +128,21 @@ func (l *Loop) housekeep() {
 	}
 }
 
-// spin turns the loop until stop says so, or nothing has moved for spinFor.
+// spin turns the loop until stop says so, or no task has advanced for spinFor. Frames
+// for calls that are not running here do not count, or a trickle would keep a core busy.
 func (l *Loop) spin(stop func() bool) {
 	var since time.Duration
 	for idle := 0; !stop(); {
-		if l.turn() {
+		moved := l.turn()
+		if idle++; l.advanced {
 			idle = 0
-			continue
+		} else if !moved && !l.links.Pause(idle) {
+			return
 		}
-		idle++
-		l.links.Pause(idle)
 		switch {
 		case idle == turnsPerClockRead:
-			since = l.now()
-		case idle%turnsPerClockRead == 0 && l.now()-since > spinFor:
+			since = l.Now()
+		case idle > 0 && idle%turnsPerClockRead == 0 && l.Now()-since > spinFor:
 			return
 		}
 	}

@@ -70,6 +70,9 @@ func (l *Loop) Wait(t *env.Ticket) {
 // Poll implements env.Runner.
 func (l *Loop) Poll(t *env.Ticket) bool { return t.State.Load() == finished }
 
+// Advance implements env.Runner.
+func (l *Loop) Advance() { l.advanced = true }
+
 // Finish implements env.Runner.
 func (l *Loop) Finish(t *env.Ticket) {
 	l.unfinished--

@@ -1,16 +1,17 @@
 package executor
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/muster/muster/internal/fifo"
 )
 
-// timers is the real env.Clock. A rank has a handful of timers at most.
+// timers is the real env.Clock.
 type timers struct {
 	epoch time.Time
-	due   []timer // the latest first
+	due   []timer // the earliest first, so that most new ones go at the end
 	soon  fifo.Queue[func()]
 }
 
@@ -19,7 +20,8 @@ type timer struct {
 	f  func()
 }
 
-func (t *timers) now() time.Duration { return time.Since(t.epoch) }
+// Now implements env.Clock.
+func (t *timers) Now() time.Duration { return time.Since(t.epoch) }
 
 // After implements env.Clock.
 func (t *timers) After(d time.Duration, f func()) {
@@ -27,11 +29,8 @@ func (t *timers) After(d time.Duration, f func()) {
 		t.soon.Push(f)
 		return
 	}
-	at := t.now() + d
-	i := len(t.due)
-	for i > 0 && t.due[i-1].at <= at {
-		i--
-	}
+	at := t.Now() + d
+	i, _ := slices.BinarySearchFunc(t.due, at, func(other timer, at time.Duration) int { return cmp.Compare(other.at, at) })
 	t.due = slices.Insert(t.due, i, timer{at, f})
 }
 
@@ -42,11 +41,12 @@ func (t *timers) fireSoon() {
 }
 
 func (t *timers) fireDue(now time.Duration) {
-	for n := len(t.due) - 1; n >= 0 && t.due[n].at <= now; n = len(t.due) - 1 {
-		f := t.due[n].f
-		t.due = slices.Delete(t.due, n, n+1)
-		f()
+	n := 0
+	// A timer that one of these sets is later than all of them, so it cannot move them.
+	for ; n < len(t.due) && t.due[n].at <= now; n++ {
+		t.due[n].f()
 	}
+	t.due = slices.Delete(t.due, 0, n)
 }
 
 // untilNext returns how long the loop may sleep.
@@ -54,5 +54,5 @@ func (t *timers) untilNext() time.Duration {
 	if len(t.due) == 0 {
 		return time.Hour
 	}
-	return max(0, t.due[len(t.due)-1].at-t.now())
+	return max(0, t.due[0].at-t.Now())
 }

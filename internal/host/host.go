@@ -16,19 +16,23 @@ import (
 
 // Options describe one member. They have been validated.
 type Options struct {
-	Size              int
-	Rank              *int
-	Seeds             []string
-	Listen, Advertise string
-	RailIPs           []netip.Addr
-	Job, Secret       string
-	SharedMemory      bool
-	Encryption        transport.Encryption
-	Log               *slog.Logger
+	Size                int
+	Rank                *int
+	Seeds               []string
+	Listen, Advertise   string
+	RailIPs             []netip.Addr
+	Job, Launch, Secret string
+	SharedMemory        bool
+	Encryption          transport.Encryption
+	Log                 *slog.Logger
+
+	// exposed has a member that knows itself only as loopback listen on every interface.
+	exposed bool
 }
 
 // Start binds a member's port and starts its run loop.
 func Start(ctx context.Context, o Options) (*env.World, error) {
+	o = o.withOwnNamesResolved(ctx)
 	port, endpoint, err := open(ctx, o)
 	if err != nil {
 		return nil, err
@@ -38,12 +42,10 @@ func Start(ctx context.Context, o Options) (*env.World, error) {
 		return nil, errors.Join(err, port.close())
 	}
 	self, listeners := describe(endpoint.ID, port.advertise.String(), o), append(port.rails, port.streams)
-	if o.SharedMemory {
-		if local, err := transport.ListenLocal(self.Id); err == nil {
-			self.SharedMemory, listeners = true, append(listeners, local)
-		} else {
-			o.Log.Info("shared memory is off", "error", err)
-		}
+	if local, err := transport.ListenLocal(self.Id); err == nil {
+		self.SharedMemory, listeners = o.SharedMemory, append(listeners, local)
+	} else if o.SharedMemory {
+		o.Log.Info("shared memory is off", "error", err)
 	}
 	loop := executor.NewLoop(poller)
 	network := transport.NewNetwork(endpoint, poller, self, loop.Post, listeners...)
@@ -62,6 +64,7 @@ func Start(ctx context.Context, o Options) (*env.World, error) {
 	}
 	return &env.World{
 		Self: self, Size: o.Size, Mailbox: loop.Mailbox, Runner: loop, Clock: loop, Network: network, Discovery: gossip,
+		Clients: endpoint.Clients(),
 		Close: func() {
 			gossip.Close()
 			stop()
@@ -79,14 +82,16 @@ func open(ctx context.Context, o Options) (*port, *transport.Endpoint, error) {
 		return nil, nil, errors.Join(err, port.close())
 	}
 	return port, transport.NewEndpoint(transport.Identity{
-		ID: rand.Text()[:16], Job: o.Job, Size: o.Size, Keys: keys, Encryption: o.Encryption, Log: o.Log,
+		ID: rand.Text()[:16], Job: o.Job, Launch: o.Launch, SeedHost: port.seedHost,
+		Size: o.Size, Keys: keys, Encryption: o.Encryption, Log: o.Log,
 	}), nil
 }
 
 // Introduce runs a seed on loopback that is no member itself, so that a launcher
 // need not guess a free port for one of its ranks.
-func Introduce(ctx context.Context, size int, job, secret string) (address string, stop func(), err error) {
-	port, endpoint, err := open(ctx, Options{Size: size, Job: job, Secret: secret, Log: slog.New(slog.DiscardHandler)})
+func Introduce(ctx context.Context, o Options) (address string, stop func(), err error) {
+	o.Log = slog.New(slog.DiscardHandler)
+	port, endpoint, err := open(ctx, o)
 	if err != nil {
 		return "", nil, err
 	}

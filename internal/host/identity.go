@@ -15,7 +15,7 @@ var process = rand.Uint64()
 func describe(id, address string, o Options) *messages.Member {
 	hostname, _ := os.Hostname() // It is only a label.
 	m := &messages.Member{
-		Id: id, Address: address, Hostname: hostname, Host: hostKey(hostname), Process: process, Cores: int32(runtime.NumCPU()),
+		Id: id, Address: address, Hostname: hostname, Host: Key(), Process: process, Cores: int32(runtime.NumCPU()),
 	}
 	if o.Rank != nil {
 		m.Rank = new(int32(*o.Rank))
@@ -26,9 +26,10 @@ func describe(id, address string, o Options) *messages.Member {
 	return m
 }
 
-// hostKey tells hosts apart where names do not: containers share names, and kernels.
+// Key tells hosts apart where names do not: containers share names, and kernels.
 // Off Linux both files are absent, and the name has to do.
-func hostKey(hostname string) uint64 {
+func Key() uint64 {
+	hostname, _ := os.Hostname()
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	namespace, _ := os.Readlink("/proc/self/ns/net")
 	if len(boot) == 0 {

@@ -8,7 +8,6 @@ import (
 	"net/netip"
 	"slices"
 	"syscall"
-	"time"
 )
 
 // port is a member's one port, for TCP and UDP.
@@ -17,6 +16,8 @@ type port struct {
 	packets   *net.UDPConn
 	rails     []net.Listener // on other addresses
 	advertise *net.TCPAddr
+	// seedHost is set if the seed is on another host.
+	seedHost netip.Addr
 }
 
 func (p *port) close() error {
@@ -32,23 +33,27 @@ func bind(ctx context.Context, o Options) (*port, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %q: %w", o.Listen, err)
 	}
-	reachable := listen.IP
-	if reachable == nil || reachable.IsUnspecified() && o.Advertise == "" {
-		if reachable, err = towardSeeds(ctx, o); err != nil {
+	reachable, seedHost := listen.IP, netip.Addr{}
+	if reachable == nil || !reachable.IsLoopback() {
+		mustWait := reachable == nil || reachable.IsUnspecified() && o.Advertise == ""
+		local, seed, err := towardSeeds(ctx, o, mustWait)
+		if err != nil {
 			return nil, err
+		}
+		if seedHost = seed; reachable == nil || reachable.IsUnspecified() {
+			reachable = local
 		}
 	}
 	if listen.IP == nil {
-		listen.IP = reachable
-	}
-	if listen.IP.IsUnspecified() && reachable.IsLoopback() && o.Size > 1 && len(o.Seeds) == 0 {
-		return nil, fmt.Errorf("listening on %s does not tell other hosts where this member is; give it seeds, or an address to advertise", o.Listen)
+		if listen.IP = reachable; o.exposed && reachable.IsLoopback() {
+			listen.IP = net.IPv6unspecified
+		}
 	}
 	p, err := listenAll(listen, o.RailIPs)
 	if err != nil {
 		return nil, err
 	}
-	p.advertise = &net.TCPAddr{IP: reachable, Port: p.streams.Addr().(*net.TCPAddr).Port}
+	p.seedHost, p.advertise = seedHost, &net.TCPAddr{IP: reachable, Port: p.streams.Addr().(*net.TCPAddr).Port}
 	if o.Advertise != "" {
 		if p.advertise, err = net.ResolveTCPAddr("tcp", o.Advertise); err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot advertise %q: %w", o.Advertise, err), p.close())
@@ -98,33 +103,5 @@ func cannotListen(at *net.TCPAddr, err error) error {
 	if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		err = errno
 	}
-	return fmt.Errorf("cannot listen on %v: %w; choose another address with MUSTER_LISTEN or Config.Listen", at, err)
-}
-
-// towardSeeds returns the local address that reaches a seed, waiting for one's name to
-// resolve. With no seeds that is loopback. Connecting a UDP socket sends nothing.
-func towardSeeds(ctx context.Context, o Options) (net.IP, error) {
-	if len(o.Seeds) == 0 {
-		return net.IPv4(127, 0, 0, 1), nil
-	}
-	var obstacle error
-	for tries := 0; ; tries++ {
-		for _, seed := range o.Seeds {
-			conn, err := new(net.Dialer).DialContext(ctx, "udp", seed)
-			if err == nil {
-				return conn.LocalAddr().(*net.UDPAddr).IP, conn.Close()
-			}
-			if obstacle == nil || ctx.Err() == nil {
-				obstacle = fmt.Errorf("seed %s: %w", seed, err)
-			}
-		}
-		if tries%10 == 0 {
-			o.Log.Info("waiting for a route to a seed", "obstacle", obstacle)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, fmt.Errorf("%w: %w", context.Cause(ctx), obstacle)
-		case <-time.After(500 * time.Millisecond):
-		}
-	}
+	return fmt.Errorf("cannot listen on %v: %w; choose another address with --listen, MUSTER_LISTEN or Config.Listen", at, err)
 }

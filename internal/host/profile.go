@@ -3,8 +3,6 @@ package host
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
@@ -16,24 +14,12 @@ const maxProfile = 1 << 20
 
 // ReadProfile reads a tuning profile from a file.
 func ReadProfile(path string) (*algorithms.Profile, error) {
-	profile, err := readProfile(path)
-	return profile, explain("use", path, err)
-}
-
-func readProfile(path string) (*algorithms.Profile, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
+	data, err := readLimited(path, maxProfile)
+	var profile *algorithms.Profile
+	if err == nil {
+		profile, err = algorithms.ParseProfile(data)
 	}
-	defer func() { _ = f.Close() }()
-	data, err := io.ReadAll(io.LimitReader(f, maxProfile+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(data) > maxProfile {
-		return nil, errors.New("it is over the limit of 1 MiB")
-	}
-	return algorithms.ParseProfile(data)
+	return profile, explain("use the profile", path, err)
 }
 
 // CheckProfilePath says why WriteProfile would fail, before time is spent measuring.
@@ -64,15 +50,5 @@ func withDraft(path string, use func(*os.File) error) error {
 		err = errors.Join(use(draft), draft.Close())
 		_ = os.Remove(draft.Name()) // It is gone already if it was renamed.
 	}
-	return explain("write", path, err)
-}
-
-func explain(verb, path string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return fmt.Errorf("cannot %s the profile %q: %w", verb, path, err)
+	return explain("write the profile", path, err)
 }

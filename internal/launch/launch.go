@@ -55,9 +55,12 @@ func (j Job) Run(ctx context.Context) error {
 	if j.Ranks < 1 || j.Ranks > membership.MaxSize {
 		return fmt.Errorf("cannot run %d ranks: the number must be from 1 to %d", j.Ranks, membership.MaxSize)
 	}
-	secret := rand.Text()
-	name := host.Variable("JOB")
-	seed, stopSeed, err := host.Introduce(ctx, j.Ranks, name, secret)
+	secret, err := host.LocalSecret()
+	if err != nil {
+		secret = rand.Text() // The job can run all the same. Only `muster status` is locked out.
+	}
+	options := host.Options{Size: j.Ranks, Job: host.Variable("JOB"), Launch: rand.Text(), Secret: secret}
+	seed, stopSeed, err := host.Introduce(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -71,7 +74,8 @@ func (j Job) Run(ctx context.Context) error {
 	defer group.kill()
 
 	j.Env = append(j.Env[:len(j.Env):len(j.Env)],
-		fmt.Sprint("MUSTER_SIZE=", j.Ranks), "MUSTER_SEEDS="+seed, "MUSTER_SECRET="+secret, "MUSTER_LISTEN=", "MUSTER_ADVERTISE=")
+		fmt.Sprint("MUSTER_SIZE=", j.Ranks), "MUSTER_SEEDS="+seed, "MUSTER_SECRET="+secret, "MUSTER_LAUNCH="+options.Launch,
+		"MUSTER_LISTEN=", "MUSTER_ADVERTISE=")
 	exits, console := make(chan error, j.Ranks), new(console)
 	for rank := range j.Ranks {
 		cmd, pipes, err := j.start(rank, group, console)

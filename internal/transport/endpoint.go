@@ -3,19 +3,30 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/muster/muster/messages"
 )
 
-// handshakeTimeout is long enough for a starved peer, which is slow and not dead.
-const handshakeTimeout = 10 * time.Second
+const (
+	// handshakeTimeout is long enough for a starved peer, which is slow and not dead.
+	handshakeTimeout = 8 * time.Second
+	// maxHandshakes is how many a listener has going at once. Further connections wait in its backlog.
+	maxHandshakes = 1024
+)
+
+const errSilent = Refusal("it took the connection, and then said nothing")
 
 // Encryption says which TCP connections use TLS.
 type Encryption uint8
@@ -29,7 +40,11 @@ const (
 
 // Identity is who a member is, to those that connect to it.
 type Identity struct {
-	ID, Job    string
+	ID, Job string
+	// Launch tells apart jobs of one name.
+	Launch string
+	// SeedHost, if set, is where members that advertise loopback really are.
+	SeedHost   netip.Addr
 	Size       int
 	Keys       *Keys
 	Encryption Encryption
@@ -39,7 +54,9 @@ type Identity struct {
 // Endpoint makes and takes authenticated connections, for gossip and for links.
 type Endpoint struct {
 	Identity
-	gossip chan net.Conn
+	gossip, clients chan net.Conn
+	// view holds the ids of the members, once they are agreed.
+	view atomic.Pointer[map[string]bool]
 	// onLink answers a request for a link. It is set before the first Serve.
 	onLink func(*Conn, *messages.Introduction) error
 
@@ -50,7 +67,7 @@ type Endpoint struct {
 
 // NewEndpoint returns an endpoint that is not listening yet.
 func NewEndpoint(id Identity) *Endpoint {
-	e := &Endpoint{Identity: id, gossip: make(chan net.Conn)}
+	e := &Endpoint{Identity: id, gossip: make(chan net.Conn), clients: make(chan net.Conn)}
 	e.ctx, e.stop = context.WithCancel(context.Background())
 	return e
 }
@@ -68,17 +85,55 @@ func (e *Endpoint) Serve(listener net.Listener) {
 		_ = listener.Close()
 	})
 	e.tasks.Go(func() {
+		slots := make(chan struct{}, maxHandshakes)
 		for e.ctx.Err() == nil {
 			socket, err := listener.Accept()
 			if err == nil {
-				e.tasks.Go(func() { e.serve(socket) })
+				slots <- struct{}{}
+				e.tasks.Go(func() {
+					defer func() { <-slots }()
+					e.serve(socket)
+				})
 			} else if !errors.Is(err, net.ErrClosed) {
-				e.Log.Warn("cannot accept a connection", "error", err)
+				e.Log.Warn("cannot accept a connection", "error", e.explain(err))
 				e.pause(100 * time.Millisecond)
 			}
 		}
 	})
 }
+
+// Settle closes gossip to all but the members of a view, so that what is left of an old job cannot mix with a new one.
+func (e *Endpoint) Settle(view *messages.View) {
+	ids := make(map[string]bool)
+	for _, m := range view.Members {
+		ids[m.Id] = true
+	}
+	e.view.Store(&ids)
+}
+
+// Reach returns the address to use for one that a member advertises. A member on the
+// seed's host may know itself only as loopback, if that is what the host's name resolves to.
+func (e *Endpoint) Reach(address string) string {
+	if at, err := netip.ParseAddrPort(address); err == nil && at.Addr().IsLoopback() && e.SeedHost.IsValid() {
+		return netip.AddrPortFrom(e.SeedHost, at.Port()).String()
+	}
+	return address
+}
+
+// explain cuts an error down to its errno, since callers name the address.
+func (e *Endpoint) explain(err error) error {
+	errno, ok := errors.AsType[syscall.Errno](err)
+	switch {
+	case !ok:
+		return err
+	case errno == syscall.EMFILE:
+		return fmt.Errorf("%w: a member of a group of %d can need %d descriptors, and one more a peer for each further rail; raise `ulimit -n`", errno, e.Size, e.Size+spareFiles)
+	}
+	return errno
+}
+
+// spareFiles covers listeners, gossip and links that are being set up.
+const spareFiles = 32
 
 func (e *Endpoint) pause(d time.Duration) {
 	select {
@@ -88,26 +143,29 @@ func (e *Endpoint) pause(d time.Duration) {
 }
 
 func (e *Endpoint) serve(socket net.Conn) {
-	var gossip *Conn
+	var taker chan net.Conn
+	var conn *Conn
 	err := limit(e.ctx, socket, func() error {
 		c, intro, err := e.admit(socket)
 		switch {
 		case err != nil:
 			return err
 		case intro.Purpose == messages.Introduction_GOSSIP:
-			gossip = c
-			return c.answer(&messages.Answer{})
-		case intro.Purpose == messages.Introduction_LINK && e.onLink != nil:
-			return e.onLink(c, intro)
+			conn, taker = c, e.gossip
+		case e.onLink == nil:
+			return errors.Join(errors.New("only gossip is served"), c.answer(&messages.Answer{Refusal: "it is a launcher, and no member"}))
+		case intro.Purpose == messages.Introduction_CLIENT:
+			conn, taker = c, e.clients
 		default:
-			return errors.New("unknown purpose")
+			return e.onLink(c, intro)
 		}
+		return c.answer(&messages.Answer{})
 	})
 	if err != nil {
 		e.Log.Debug("turned a connection away", "from", socket.RemoteAddr(), "error", err)
-	} else if gossip != nil {
+	} else if taker != nil {
 		select {
-		case e.gossip <- gossip:
+		case taker <- conn.Conn:
 		case <-e.ctx.Done():
 			_ = socket.Close()
 		}
@@ -116,12 +174,12 @@ func (e *Endpoint) serve(socket net.Conn) {
 
 // limit runs a handshake, and closes the socket if that fails, takes too long or is cancelled.
 func limit(ctx context.Context, socket net.Conn, handshake func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	limited, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	keep := context.AfterFunc(ctx, func() { _ = socket.Close() })
+	keep := context.AfterFunc(limited, func() { _ = socket.Close() })
 	err := handshake()
 	if !keep() && err != nil {
-		return errors.New("it took the connection, and then said nothing")
+		return cmp.Or(ctx.Err(), error(errSilent))
 	}
 	if err != nil {
 		_ = socket.Close()
@@ -131,11 +189,9 @@ func limit(ctx context.Context, socket net.Conn, handshake func() error) error {
 
 func (e *Endpoint) dial(ctx context.Context, dialer net.Dialer, network, address string, intro *messages.Introduction) (c *Conn, err error) {
 	dialer.Timeout = handshakeTimeout
-	socket, err := dialer.DialContext(ctx, network, address)
-	if errno, ok := errors.AsType[syscall.Errno](err); ok {
-		return nil, errno // Callers name the address.
-	} else if err != nil {
-		return nil, err
+	socket, err := dialer.DialContext(ctx, network, e.Reach(address))
+	if err != nil {
+		return nil, e.explain(err)
 	}
 	err = limit(ctx, socket, func() error {
 		c, err = e.introduce(socket, intro)
@@ -144,14 +200,27 @@ func (e *Endpoint) dial(ctx context.Context, dialer net.Dialer, network, address
 	return c, err
 }
 
-// DialGossip opens a stream for gossip.
-func (e *Endpoint) DialGossip(ctx context.Context, address string) (net.Conn, error) {
-	c, err := e.dial(ctx, net.Dialer{}, "tcp", address, &messages.Introduction{Purpose: messages.Introduction_GOSSIP})
+// Dial opens a connection for gossip, or for a client. An address that starts with @ is a local one.
+func (e *Endpoint) Dial(ctx context.Context, address string, purpose messages.Introduction_Purpose) (net.Conn, error) {
+	network := "tcp"
+	if strings.HasPrefix(address, "@") {
+		network = "unix"
+	}
+	c, err := e.dial(ctx, net.Dialer{}, network, address, &messages.Introduction{Purpose: purpose})
 	if err != nil {
 		return nil, err
 	}
-	return c, nil
+	return c.Conn, nil
 }
 
-// GossipStreams yields the streams that others open for gossip.
+// GossipStreams yields the connections that others open for gossip.
 func (e *Endpoint) GossipStreams() <-chan net.Conn { return e.gossip }
+
+// Clients yields the connections of clients.
+func (e *Endpoint) Clients() <-chan net.Conn { return e.clients }
+
+// LocalPrefix starts the address of each member's Unix socket, which is abstract and so leaves no file behind.
+const LocalPrefix = "@muster/"
+
+// LocalAddress returns where a member listens for others on its host.
+func LocalAddress(member string) string { return LocalPrefix + member }

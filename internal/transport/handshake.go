@@ -156,7 +156,7 @@ func (e *Endpoint) introduce(socket net.Conn, intro *messages.Introduction) (*Co
 	if err != nil {
 		return nil, err
 	}
-	intro.Job, intro.Size, intro.From = e.Job, int32(e.Size), e.ID
+	intro.Job, intro.Launch, intro.Size, intro.From, intro.Settled = e.Job, e.Launch, int32(e.Size), e.ID, e.view.Load() != nil
 	if err := c.sendSigned(dialerRole, intro); err != nil {
 		return nil, err
 	}
@@ -193,13 +193,22 @@ func (c *Conn) answer(a *messages.Answer) error { return c.sendSigned(listenerRo
 
 // objection is worded for the dialer.
 func (e *Endpoint) objection(intro *messages.Introduction) string {
+	view, gossip := e.view.Load(), intro.Purpose == messages.Introduction_GOSSIP
 	switch {
+	case intro.Purpose == messages.Introduction_CLIENT:
+		return ""
+	case intro.Launch != e.Launch:
+		return "it was started by another launcher"
 	case intro.Job != e.Job:
 		return fmt.Sprintf("it belongs to job %q, and this member to %q", e.Job, intro.Job)
 	case int(intro.Size) != e.Size:
 		return fmt.Sprintf("its group has size %d, and this member was given size %d", e.Size, intro.Size)
-	case intro.Purpose == messages.Introduction_LINK && intro.To != e.ID:
+	case !gossip && intro.To != e.ID:
 		return "another process has that address now"
+	case gossip && view != nil && !(*view)[intro.From]:
+		return fmt.Sprintf("its group has its %d members already; it may be left over from an earlier job", e.Size)
+	case gossip && view == nil && intro.Settled && e.onLink != nil:
+		return "it has no view yet"
 	}
 	return ""
 }

@@ -28,6 +28,10 @@ type Poller struct {
 	spins    int
 	siblings bool // other ranks share this Go runtime
 
+	epoch       time.Time
+	late        float64
+	sleepyUntil time.Duration
+
 	fds, sleepFds []unix.PollFd
 	// The alarm is a pipe that ends Sleep.
 	alarm, trigger *os.File
@@ -42,7 +46,7 @@ func NewPoller() (*Poller, error) {
 		return nil, err
 	}
 	trigger.Fd() // Fd takes a file out of Go's poller.
-	return &Poller{alarm: alarm, trigger: trigger, alarmFd: int(alarm.Fd()), siblings: true}, nil
+	return &Poller{alarm: alarm, trigger: trigger, alarmFd: int(alarm.Fd()), siblings: true, epoch: time.Now()}, nil
 }
 
 // Close frees the poller, once nobody sleeps on it.
@@ -64,7 +68,7 @@ func (p *Poller) ShareCores(onHost, inProcess int) {
 }
 
 // Pause implements executor.Links.
-func (p *Poller) Pause(turns int) {
+func (p *Poller) Pause(turns int) bool {
 	spins := p.spins
 	if len(p.sockets) > 0 {
 		spins /= 20 // A turn with a system call in it is that much longer.
@@ -76,8 +80,31 @@ func (p *Poller) Pause(turns int) {
 	case p.siblings:
 		runtime.Gosched()
 	default:
-		yield()
+		return p.yield()
 	}
+	return true
+}
+
+// A yield that keeps coming back late has given the core to busy strangers. Sleeping is
+// then far better, since the kernel lets a process that wakes go first.
+const (
+	lateYield  = time.Millisecond
+	lateStreak = 3
+	sleepyFor  = 50 * time.Millisecond
+)
+
+func (p *Poller) yield() bool {
+	before := time.Since(p.epoch)
+	if before < p.sleepyUntil {
+		return false
+	}
+	yield()
+	if after := time.Since(p.epoch); after-before < lateYield {
+		p.late = max(0, p.late-0.1)
+	} else if p.late++; p.late >= lateStreak {
+		p.late, p.sleepyUntil = lateStreak-1, after+sleepyFor
+	}
+	return true
 }
 
 // Poll implements executor.Links.

@@ -11,12 +11,9 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// localAddress is abstract, so it leaves no file behind.
-func localAddress(member string) string { return "@muster/" + member }
-
-// ListenLocal listens for members on this host that want to share memory.
+// ListenLocal listens for members and clients on this host.
 func ListenLocal(member string) (net.Listener, error) {
-	return net.Listen("unix", localAddress(member))
+	return net.Listen("unix", LocalAddress(member))
 }
 
 func (n *Network) memorySize() int { return controlSize + 2*ringSize(n.endpoint.Size) }
@@ -30,7 +27,7 @@ func (n *Network) dialRings(intro *messages.Introduction) (carrier, error) {
 	if err := unix.Ftruncate(fd, int64(n.memorySize())); err != nil {
 		return nil, os.NewSyscallError("ftruncate", err)
 	}
-	conn, err := n.endpoint.dial(n.endpoint.ctx, net.Dialer{}, "unix", localAddress(intro.To), intro)
+	conn, err := n.endpoint.dial(n.endpoint.ctx, net.Dialer{}, "unix", LocalAddress(intro.To), intro)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster"
+	"github.com/muster/muster/client"
+	"github.com/muster/muster/internal/host"
+	"github.com/muster/muster/internal/metrics"
+)
+
+// settings are the node's flags. Each stands for the variable of its name, so both are read in one place.
+var settings = [][2]string{
+	{"size", "number of members (default 1)"},
+	{"rank", "this member's rank (default assigned)"},
+	{"seeds", "host:port of members, separated by commas"},
+	{"listen", "address for members and clients (default port 7946, or a free one if that is taken)"},
+	{"advertise", "address at which others reach this member"},
+	{"job", "name of the group"},
+	{"secret-file", "file that holds the group's secret"},
+	{"transport", "shm or tcp"},
+	{"tls", "auto, always or never"},
+	{"hierarchy", "groups of ranks, as in 0-3/4-7"},
+	{"rails", "connections between two members"},
+	{"rail-addresses", "this host's IP addresses for the rails"},
+	{"channels", "slices of a buffer that travel independently"},
+	{"chunk-size", "bytes in a frame"},
+	{"profile", "file from muster tune"},
+	{"join-timeout", "how long to wait for the group (default 2m)"},
+	{"close-timeout", "how long to drain after SIGTERM (default 30s)"},
+	{"log", "debug, info, warn or error (default info)"},
+	{"http", "address for /healthz, /readyz and /metrics (default none)"},
+}
+
+func variableOf(flag string) string {
+	return "MUSTER_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+func serveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "muster",
+		Short: "Collective communication across processes",
+		Long: `With no command, run a node: join a group, and make calls for clients until SIGTERM.
+Each flag can also be given as a variable, such as MUSTER_SEEDS for --seeds.`,
+		Example: "  muster --size 3 --seeds host-a:7946 --secret-file job.secret",
+		RunE:    serve,
+	}
+	for _, s := range settings {
+		cmd.Flags().String(s[0], "", s[1])
+	}
+	return cmd
+}
+
+func nodeConfig(cmd *cobra.Command) (config muster.Config, err error) {
+	for _, s := range settings {
+		if flag := cmd.Flags().Lookup(s[0]); flag.Changed {
+			err = errors.Join(err, os.Setenv(variableOf(s[0]), flag.Value.String()))
+		}
+	}
+	if cmd.Flags().Changed("secret-file") {
+		err = errors.Join(err, os.Unsetenv("MUSTER_SECRET"))
+	}
+	config = muster.FromEnv()
+	config.Serve, config.Logger = true, cmp.Or(config.Logger, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	return config, err
+}
+
+func serve(cmd *cobra.Command, _ []string) error {
+	config, err := nodeConfig(cmd)
+	if err != nil {
+		return err
+	}
+	var handler atomic.Value
+	handler.Store(metrics.Handler(nil))
+	stopHTTP, err := serveHTTP(&handler, config.Logger)
+	if err != nil {
+		return err
+	}
+	defer stopHTTP()
+
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	g, err := joinOnUsualPort(ctx, config)
+	if err != nil {
+		return err
+	}
+	if host.Variable("HTTP") != "" {
+		handler.Store(g.Handler())
+	}
+	fmt.Printf("muster: ready: rank %d of %d at %s\n", g.Rank(), g.Size(), g.Address())
+	<-ctx.Done()
+	stop() // A second signal ends the process at once.
+	config.Logger.Info("draining")
+	return g.Close()
+}
+
+// joinOnUsualPort lets the same command line serve on every host, the seed's included, and several times on one.
+func joinOnUsualPort(ctx context.Context, config muster.Config) (*muster.Group, error) {
+	if config.Listen != "" {
+		return muster.Join(ctx, config)
+	}
+	_, port, _ := net.SplitHostPort(client.DefaultAddress)
+	config.Listen = ":" + port
+	g, err := muster.Join(ctx, config)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		config.Listen = ":0"
+		return muster.Join(ctx, config)
+	}
+	return g, err
+}
+
+func serveHTTP(handler *atomic.Value, log *slog.Logger) (stop func(), err error) {
+	address := host.Variable("HTTP")
+	if address == "" {
+		return func() {}, nil
+	}
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot serve HTTP: %w; choose another address with --http", err)
+	}
+	server := &http.Server{
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler.Load().(http.Handler).ServeHTTP(w, r) }),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+	}
+	log.Info("serving HTTP", "address", listener.Addr())
+	go func() { _ = server.Serve(listener) }() // It returns when it is closed.
+	return func() { _ = server.Close() }, nil
+}
