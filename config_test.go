@@ -1,7 +1,9 @@
 package muster_test
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -58,5 +60,27 @@ func TestSettingsFromAFileWithCRLFAndCapitalsWork(t *testing.T) {
 	}
 	if err := errors.Join(stillWorks(t.Context(), g), g.Close()); err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestOtherLaunchersGiveRankAndSize(t *testing.T) {
+	for variables, want := range map[string]string{
+		"RANK=0 WORLD_SIZE=4 MASTER_ADDR=::1 MASTER_PORT=29500 SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2": "0 of 4, seeds [[::1]:29501], at [::1]:29501",
+		"OMPI_COMM_WORLD_RANK=2 OMPI_COMM_WORLD_SIZE=3 MUSTER_SEEDS=a:1":                              "2 of 3, seeds [a:1], at ",
+		"PMI_RANK=0 PMI_SIZE=3 MUSTER_SEEDS=a:1,b:2":                                                  "0 of 3, seeds [a:1 b:2], at a:1",
+		"SLURM_PROCID=1 SLURM_STEP_NUM_TASKS=2":                                                       "1 of 2, seeds [], at ",
+		"SLURM_PROCID=0 SLURM_NTASKS=8":                                                               "-1 of 0, seeds [], at ",
+		"RANK=1 WORLD_SIZE=4 MUSTER_RANK=0 MUSTER_SIZE=2":                                             "0 of 2, seeds [], at ",
+	} {
+		t.Run(variables, func(t *testing.T) {
+			for assignment := range strings.FieldsSeq(variables) {
+				name, value, _ := strings.Cut(assignment, "=")
+				t.Setenv(name, value)
+			}
+			c := muster.FromEnv()
+			if got := fmt.Sprintf("%d of %d, seeds %v, at %s", *cmp.Or(c.Rank, new(-1)), c.Size, c.Seeds, c.Listen); got != want {
+				t.Fatalf("got %q", got)
+			}
+		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/sim"
 )
 
@@ -156,5 +157,29 @@ func TestACallThatNeedsRanksThatHaveLeftSaysSoAtOnce(t *testing.T) {
 			return fmt.Errorf("took %v", took)
 		}
 		return failsAs[*muster.PeerLostError](err, "#11: lost ranks 0-1 (left the group)")
+	})
+}
+
+func TestACallOfTwoStagesComparesWhatBothPlansFollowFrom(t *testing.T) {
+	for _, a := range algorithms.For(algorithms.Broadcast)[:5] {
+		simulate(t, 4, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
+			data := pick(g, 0, make([]byte, 3<<20), nil)
+			err := muster.BroadcastBytes(ctx, g, &data, 0, pick(g, 0, muster.Algorithm(a.Name), nil))
+			return failsAs[*muster.MismatchError](err, "algorithm: "+a.Name+" on rank 0, automatic on ranks 1-3")
+		})
+	}
+}
+
+func TestARankThatDisagreedAndRanFarAheadIsStillNamed(t *testing.T) {
+	simulate(t, 3, muster.Config{}, func(ctx context.Context, g *muster.Group) (err error) {
+		works := make([]muster.Work, 1100)
+		for i := range works {
+			root := pick(g, 1, 2*max(0, 1-i), 0)
+			err = errors.Join(err, muster.Gather(ctx, g, make([]int, 3), []int{i}, root, pick(g, 0, muster.Async(&works[i]), nil)))
+		}
+		if g.Rank() == 0 {
+			err = errors.Join(err, failsAs[*muster.MismatchError](works[0].Wait(), "calls ago, on rank 1"))
+		}
+		return errors.Join(err, stillWorks(ctx, g))
 	})
 }

@@ -71,7 +71,7 @@ func (c *Config) fromLauncher() error {
 			return nil // The launcher started only a part of the group.
 		}
 		c.Rank, c.Size = &rank, size
-		if port, err := strconv.Atoi(os.Getenv("MASTER_PORT")); err == nil && c.Seeds == nil && size > 1 {
+		if port, err := strconv.Atoi(os.Getenv("MASTER_PORT")); err == nil && len(c.Seeds) == 0 && size > 1 {
 			c.Seeds = []string{net.JoinHostPort(os.Getenv("MASTER_ADDR"), strconv.Itoa(port+1))}
 		}
 		// All ranks have the same variables, so nobody else can tell rank 0 that it is the seed.

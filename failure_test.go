@@ -31,6 +31,9 @@ func TestARefusedCallFailsOnEveryRankAndSpendsItsNumber(t *testing.T) {
 		"xor of float32 has no meaning": func(ctx context.Context, g *muster.Group, data []float32) error {
 			return muster.AllReduce(ctx, g, data, data, muster.Xor)
 		},
+		"the context is nil": func(_ context.Context, g *muster.Group, data []float32) error {
+			return muster.AllReduce(nil, g, data, data, muster.Sum) //nolint:staticcheck // That is the mistake.
+		},
 		"the reduction is nil": func(ctx context.Context, g *muster.Group, data []float32) error {
 			return muster.AllReduce(ctx, g, data, data, nil)
 		},
@@ -194,4 +197,18 @@ func TestAClosedGroupRefusesCalls(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func TestNilArgumentsAreErrors(t *testing.T) {
+	var none context.Context
+	var g *muster.Group
+	_, join := muster.Join(none, muster.Config{})
+	_, split := g.Split(t.Context(), 0, 0)
+	_, subgroup := g.Subgroup(t.Context(), nil)
+	_, status := g.Status(t.Context(), 0)
+	for _, err := range []error{join, split, subgroup, status, muster.Barrier(t.Context(), g), g.Store().Wait(t.Context()), new(muster.Work).Wait()} {
+		if !errors.Is(err, muster.ErrInvalid) {
+			t.Errorf("got %v", err)
+		}
+	}
 }

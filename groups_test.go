@@ -152,3 +152,25 @@ func TestBytesOfUnknownLength(t *testing.T) {
 		return errors.Join(err, says(refusal, "rank 2 sends 3145728 elements, over the limit of 1048576 bytes"), stillWorks(ctx, g))
 	})
 }
+
+func TestReceivesOfOneTagMatchInTheOrderMade(t *testing.T) {
+	simulate(t, 2, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
+		if g.Rank() == 1 {
+			sim.Sleep(ctx, time.Second)
+			return errors.Join(muster.Send(ctx, g, []int{1}, 0, 0), muster.Send(ctx, g, []int{2}, 0, 0))
+		}
+		var work muster.Work
+		got := make([]int, 2)
+		return errors.Join(muster.Recv(ctx, g, got[:1], muster.AnySource, 0, muster.Async(&work)), muster.Recv(ctx, g, got[1:], 1, 0), work.Wait(), equal(got, []int{1, 2}))
+	})
+}
+
+func TestAReceiveFromAnySourceHearsThatUnlinkedRanksHaveClosed(t *testing.T) {
+	simulate(t, 20, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
+		sub, err := g.Split(ctx, g.Rank()%11, 0)
+		if g.Rank() == 0 {
+			err = errors.Join(err, failsAs[*muster.PeerLostError](muster.Recv(ctx, sub, []int{0}, muster.AnySource, 0), "lost rank 1"))
+		}
+		return errors.Join(err, sub.Close(), stillWorks(ctx, g))
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -18,6 +19,8 @@ import (
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const testSecret = "a secret for the tests"
 
 type program = func(ctx context.Context, g *muster.Group) error
 
@@ -36,7 +39,7 @@ func live(t *testing.T, ranks int, config muster.Config, p program) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
-	config.Size, config.Secret = ranks, "a secret for the tests"
+	config.Size, config.Secret = ranks, testSecret
 	seed, stop, err := host.Introduce(ctx, host.Options{Size: ranks, Job: config.Job, Secret: config.Secret})
 	if err != nil {
 		t.Fatal(err)
@@ -137,4 +140,14 @@ func interleaved(ranks int) [][]int {
 		groups[rank%len(groups)] = append(groups[rank%len(groups)], rank)
 	}
 	return groups
+}
+
+// untouched returns memory that crashes the test if it is read, and costs nothing.
+func untouched(t *testing.T, size int) []byte {
+	memory, err := syscall.Mmap(-1, 0, size, syscall.PROT_NONE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Munmap(memory) })
+	return memory
 }

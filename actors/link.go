@@ -150,8 +150,6 @@ func (l *link) Sent(f *env.Outgoing) {
 	if f.Outcome == env.Dropped {
 		l.budget += eagerCost(&f.Header)
 		l.owe(int(f.Credit))
-	} else {
-		l.peer.reached = true
 	}
 	l.node.returnFrame(f)
 }
@@ -175,7 +173,7 @@ func (l *link) Arriving(p *env.Packet) {
 
 // Received implements env.LinkHandler.
 func (l *link) Received(p *env.Packet) {
-	l.budget += int(p.Credit)
+	l.budget, l.peer.reached = l.budget+int(p.Credit), true
 	switch p.Kind {
 	case messages.Frame_CREDIT:
 		p.Release()

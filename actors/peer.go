@@ -17,7 +17,7 @@ type peer struct {
 	*messages.Member
 	links    []*link // the open ones, a rail each
 	services *actor.PID
-	// reached is set once a frame has been written to the member.
+	// reached is set once a frame has come from the member.
 	reached bool
 	// gone says why no link to the member is opened any more. The groups are told,
 	// and announced is set, only once its links have delivered all that they will.

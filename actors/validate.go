@@ -70,7 +70,7 @@ func (g *Group) shares(a *Arguments, elemSize int) (algorithms.Shares, error) {
 	switch {
 	case a.Uneven:
 		return algorithms.Shares{Counts: a.Counts}, g.checkCounts("counts", a.Counts)
-	case a.Op == algorithms.Scatter, a.Op == algorithms.ReduceScatter, a.Receiving:
+	case a.Op == algorithms.Scatter, a.Op == algorithms.ReduceScatter, a.Receiving, a.Op == algorithms.Broadcast && g.rank != a.Root:
 		return algorithms.Shares{Each: dst}, nil
 	case a.Op == algorithms.AllToAll && src%g.Size() != 0:
 		return algorithms.Shares{}, fmt.Errorf("src has %d elements, which do not divide among %d ranks", src, g.Size())

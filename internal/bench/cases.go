@@ -2,6 +2,9 @@ package bench
 
 import (
 	"context"
+	"errors"
+	"slices"
+	"unsafe"
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/algorithms"
@@ -12,6 +15,8 @@ type buffers struct {
 	g              *muster.Group
 	rank, size     int
 	fresh, in, out []float32
+	parts          [][]float32
+	bytes          []byte
 	options        []muster.Option
 
 	// n is the elements in the whole buffer, and share is an equal part of them.
@@ -51,6 +56,15 @@ func (b *buffers) gathered(count func(rank int) int, offset int) (wrong int) {
 		rest = rest[count(rank):]
 	}
 	return wrong
+}
+
+func (b *buffers) gatheredParts() int {
+	copy(b.out, slices.Concat(b.parts...))
+	return b.gathered(b.uneven, 0)
+}
+
+func asBytes(values []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), len(values)*elemSize)
 }
 
 // benchCase is how one call is made and checked. Rank 0 is the root.
@@ -113,6 +127,25 @@ var cases = []benchCase{
 		return muster.AllGatherVInto(ctx, b.g, b.out[:b.total], b.in[:b.own()], b.counts, b.options...)
 	}, func(b *buffers) int { return b.gathered(b.uneven, 0) }},
 
+	// These three find their lengths out, and allocate their results.
+	{"allgathervalloc", algorithms.AllGather, others, func(ctx context.Context, b *buffers) (err error) {
+		b.parts, err = muster.AllGatherV(ctx, b.g, b.in[:b.own()], b.options...)
+		return err
+	}, (*buffers).gatheredParts},
+
+	{"gathervalloc", algorithms.Gather, others, func(ctx context.Context, b *buffers) (err error) {
+		b.parts, err = muster.GatherV(ctx, b.g, b.in[:b.own()], 0, b.options...)
+		return err
+	}, (*buffers).gatheredParts},
+
+	{"broadcastbytes", algorithms.Broadcast, once, func(ctx context.Context, b *buffers) error {
+		b.bytes = asBytes(b.in)
+		return muster.BroadcastBytes(ctx, b.g, &b.bytes, 0, b.options...)
+	}, func(b *buffers) int {
+		copy(asBytes(b.out), b.bytes)
+		return differences(b.out, 0, 1, 0)
+	}},
+
 	{"scatter", algorithms.Scatter, others, func(ctx context.Context, b *buffers) error {
 		return muster.Scatter(ctx, b.g, b.out[:b.share], b.in[:b.shares()], 0, b.options...)
 	}, func(b *buffers) int { return differences(b.out[:b.share], 0, 1, b.rank*b.share) }},
@@ -132,6 +165,8 @@ var cases = []benchCase{
 	// Each even rank sends to the next.
 	{"sendrecv", algorithms.Transfer, once, func(ctx context.Context, b *buffers) error {
 		switch {
+		case b.size == 1:
+			return errors.New("sendrecv needs two ranks or more")
 		case b.rank%2 == 1:
 			return muster.Recv(ctx, b.g, b.out, b.rank-1, 0, b.options...)
 		case b.rank+1 < b.size:

@@ -13,7 +13,7 @@ import (
 // TunableOps returns one of Ops for each operation that has a choice of algorithms.
 func TunableOps() (names []string) {
 	for i, c := range cases {
-		if (i == 0 || cases[i-1].op != c.op) && len(algorithms.For(c.op)) > 1 {
+		if slices.IndexFunc(cases, func(other benchCase) bool { return other.op == c.op }) == i && len(algorithms.For(c.op)) > 1 {
 			names = append(names, c.name)
 		}
 	}
