@@ -2,12 +2,14 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -19,13 +21,25 @@ func (o Options) withOwnNamesResolved(ctx context.Context) Options {
 	o.Seeds = slices.Clone(o.Seeds)
 	for i, seed := range o.Seeds {
 		if port, own := ownName(ctx, seed); own {
-			o.Seeds[i], o.exposed = net.JoinHostPort("127.0.0.1", port), o.Secret != ""
+			o.Seeds[i], o.exposed = net.JoinHostPort(loopback().String(), port), o.Secret != ""
 		}
 	}
 	if port, own := ownName(ctx, o.Listen); own {
 		o.Listen, o.exposed = net.JoinHostPort("", port), o.Secret != ""
 	}
 	return o
+}
+
+// loopback returns 127.0.0.1, or ::1 on a host that has no IPv4.
+func loopback() net.IP {
+	probe, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if errors.Is(err, syscall.EADDRNOTAVAIL) || errors.Is(err, syscall.EAFNOSUPPORT) {
+		return net.IPv6loopback
+	}
+	if err == nil {
+		_ = probe.Close()
+	}
+	return net.IPv4(127, 0, 0, 1)
 }
 
 func ownName(ctx context.Context, address string) (port string, own bool) {
@@ -61,7 +75,7 @@ func towardSeeds(ctx context.Context, o Options, wait bool) (local net.IP, seedH
 			return local, netip.Addr{}, nil
 		}
 		if obstacle == nil || !wait {
-			return net.IPv4(127, 0, 0, 1), netip.Addr{}, nil
+			return loopback(), netip.Addr{}, nil
 		}
 		if tries%10 == 0 {
 			o.Log.Info("waiting for a route to a seed", "obstacle", obstacle)
