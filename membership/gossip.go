@@ -20,6 +20,8 @@ import (
 
 const (
 	probeInterval = 500 * time.Millisecond
+	// maxProbeStretch is how many intervals a member that doubts its own health gives a probe.
+	maxProbeStretch = 2
 	// suspicionTime is how long a suspected member has to speak up.
 	suspicionTime = 5 * time.Second
 	// The seeds are asked again and again until the group is whole, since one join may
@@ -61,7 +63,7 @@ func NewGossip(e *transport.Endpoint, packets *net.UDPConn, advertise *net.TCPAd
 	config.Delegate, config.Events = delegate{g, meta}, delegate{g, meta}
 	config.Logger = slog.NewLogLogger(e.Log.Handler(), slog.LevelDebug)
 	config.EnableCompression = false
-	config.ProbeInterval, config.ProbeTimeout, config.AwarenessMaxMultiplier = probeInterval, probeInterval/2, 2
+	config.ProbeInterval, config.ProbeTimeout, config.AwarenessMaxMultiplier = probeInterval, probeInterval/2, maxProbeStretch
 	// memberlist stretches suspicion with the group's size, and when few confirm it. Undo both.
 	config.SuspicionMult = int(math.Ceil(float64(suspicionTime/probeInterval) / max(1, math.Log10(float64(e.Size)))))
 	config.SuspicionMaxTimeoutMult = 1
@@ -78,6 +80,7 @@ func (g *Gossip) Start(h env.DiscoveryHandler) {
 		f()
 	}
 	g.early = nil
+	g.searching.Go(g.gossipOverStreams)
 	if len(g.seeds) > 0 {
 		g.searching.Go(g.search)
 	}
@@ -155,10 +158,7 @@ func (g *Gossip) join(ctx context.Context, seed string) error {
 	ips, err := net.DefaultResolver.LookupHost(ctx, host)
 	joined := false
 	for _, ip := range ips {
-		failure := g.network.explain(net.JoinHostPort(ip, port), func(address string) error {
-			_, err := g.list.Join([]string{address})
-			return err
-		})
+		failure := g.tradeState(net.JoinHostPort(ip, port))
 		joined = joined || failure == nil
 		if _, refused := errors.AsType[transport.Refusal](err); !refused {
 			err = failure
@@ -168,6 +168,28 @@ func (g *Gossip) join(ctx context.Context, seed string) error {
 		return nil
 	}
 	return err
+}
+
+// tradeState swaps all that is known of the members with one of them, over TCP.
+func (g *Gossip) tradeState(address string) error {
+	return g.network.explain(address, func(address string) error {
+		_, err := g.list.Join([]string{address})
+		return err
+	})
+}
+
+// gossipOverStreams trades state with members that UDP does not reach. memberlist probes
+// them over TCP, but sends suspicions and their denials only as packets, so one missed
+// probe would evict a live member.
+func (g *Gossip) gossipOverStreams() {
+	for {
+		select {
+		case address := <-g.network.streamOnly:
+			g.searching.Go(func() { _ = g.tradeState(address) }) // The next probe tries again.
+		case <-g.network.ctx.Done():
+			return
+		}
+	}
 }
 
 // tell calls f on the executor, once there is a handler.

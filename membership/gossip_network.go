@@ -35,10 +35,13 @@ type gossipNetwork struct {
 	introducer bool
 	// dialed holds a stream for memberlist's next dial of its address.
 	dialed sync.Map
+	// streamOnly yields the addresses of members that took a probe over TCP, having missed it over UDP.
+	streamOnly chan string
 }
 
 func newGossipNetwork(e *transport.Endpoint, udp *net.UDPConn, advertise *net.TCPAddr, introducer bool) *gossipNetwork {
 	n := &gossipNetwork{endpoint: e, udp: udp, advertise: advertise, introducer: introducer, packets: make(chan *memberlist.Packet)}
+	n.streamOnly = make(chan string, 1)
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.reading.Go(n.read)
 	return n
@@ -79,7 +82,9 @@ func (n *gossipNetwork) explain(address string, use func(address string) error) 
 		return err
 	}
 	defer context.AfterFunc(n.ctx, func() { _ = conn.Close() })()
-	n.dialed.Store(address, conn)
+	if unused, ok := n.dialed.Swap(address, conn); ok {
+		_ = unused.(net.Conn).Close()
+	}
 	err = use(address)
 	if n.dialed.CompareAndDelete(address, conn) {
 		_ = conn.Close()
@@ -93,7 +98,14 @@ func (n *gossipNetwork) DialTimeout(address string, timeout time.Duration) (net.
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
-	return n.endpoint.Dial(ctx, address, messages.Introduction_GOSSIP)
+	conn, err := n.endpoint.Dial(ctx, address, messages.Introduction_GOSSIP)
+	if isProbe := timeout <= maxProbeStretch*probeInterval; isProbe && err == nil {
+		select {
+		case n.streamOnly <- address:
+		default:
+		}
+	}
+	return conn, err
 }
 
 func (n *gossipNetwork) WriteTo(b []byte, address string) (time.Time, error) {
