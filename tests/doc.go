@@ -4,5 +4,7 @@
 // group, plays that scenario and closes. A new test declares a scenario with newScenario,
 // starts it with startRanks, and waits on what the ranks print and how they exit.
 //
-// The tests that need gigabytes of memory run only with MUSTER_TEST_HUGE=1.
+// The tests that need gigabytes of memory, or a minute, run only with MUSTER_TEST_HUGE=1.
+// Those that make namespaces run only with MUSTER_TEST_NAMESPACES=1, and need root,
+// iproute2, nftables and tcpdump.
 package tests

@@ -17,13 +17,31 @@ var transports = []string{"shm", "tcp"}
 // startRank starts one process, whose MUSTER_* variables are just those given.
 func startRank(t *testing.T, s scenario, env ...string) *process {
 	t.Helper()
+	return wrapper(nil).startRank(t, s, env...)
+}
+
+// wrapper is a command that changes its surroundings, and then becomes the program that follows it.
+type wrapper []string
+
+func (w wrapper) command(args ...string) *exec.Cmd {
+	args = slices.Concat(w, args)
+	return exec.Command(args[0], args[1:]...)
+}
+
+func (w wrapper) startRank(t *testing.T, s scenario, env ...string) *process {
+	t.Helper()
 	self, err := os.Executable()
 	must(t, err)
-	return start(t, exec.Command(self), slices.Concat(env, []string{scenarioVariable + "=" + string(s)})...)
+	return start(t, w.command(self), slices.Concat(env, []string{scenarioVariable + "=" + string(s)})...)
 }
 
 // startRanks starts a whole group, and returns its processes by rank.
 func startRanks(t *testing.T, size int, transport string, s scenario, env ...string) []*process {
+	t.Helper()
+	return wrapper(nil).startRanks(t, size, transport, s, env...)
+}
+
+func (w wrapper) startRanks(t *testing.T, size int, transport string, s scenario, env ...string) []*process {
 	t.Helper()
 	secret := rand.Text()
 	seed, stop, err := host.Introduce(t.Context(), host.Options{Size: size, Secret: secret})
@@ -31,7 +49,7 @@ func startRanks(t *testing.T, size int, transport string, s scenario, env ...str
 	t.Cleanup(stop)
 	ranks := make([]*process, size)
 	for rank := range ranks {
-		ranks[rank] = startRank(t, s, slices.Concat(env, []string{
+		ranks[rank] = w.startRank(t, s, slices.Concat(env, []string{
 			fmt.Sprint("MUSTER_RANK=", rank), fmt.Sprint("MUSTER_SIZE=", size),
 			"MUSTER_SEEDS=" + seed, "MUSTER_SECRET=" + secret, "MUSTER_TRANSPORT=" + transport,
 		})...)
