@@ -82,8 +82,9 @@ func withoutData(ctx context.Context, m *messages.CollectiveRequest) *messages.C
 	} else if deadline, ok := ctx.Deadline(); ok && (m.Timeout == nil || time.Until(deadline) < m.Timeout.AsDuration()) {
 		bare.Timeout = durationpb.New(max(0, time.Until(deadline)))
 	}
-	// Names are text, and protobuf would refuse the whole request.
-	bare.Name, bare.Algorithm = strings.ToValidUTF8(m.Name, "\ufffd"), strings.ToValidUTF8(m.Algorithm, "\ufffd")
+	for _, text := range []*string{&bare.Name, &bare.Algorithm, &bare.Refusal} {
+		*text = strings.ToValidUTF8(*text, "\ufffd") // Or protobuf would refuse the whole request.
+	}
 	return bare
 }
 

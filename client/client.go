@@ -11,8 +11,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"sync"
+	"syscall"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -29,7 +32,8 @@ const DefaultAddress = "127.0.0.1:7946"
 
 // Config says how to reach a node. The zero value suits a node that the same user started on this host.
 type Config struct {
-	// Address is the node's host:port, or one of [Local]. It defaults to MUSTER_NODE, and then to DefaultAddress.
+	// Address is the node's host:port, or one of [Local]. It defaults to MUSTER_NODE; then to
+	// DefaultAddress; and if nothing listens there, to the node on this host, if there is just one.
 	Address string
 	// Secret defaults to MUSTER_SECRET or MUSTER_SECRET_FILE, and then to the one that the user's local members share.
 	Secret string
@@ -62,12 +66,15 @@ func Local() []string { return host.LocalMembers() }
 
 // Dial connects to a node, and waits until that has joined its group.
 func Dial(ctx context.Context, config Config) (*Client, error) {
-	config.Address = cmp.Or(strings.TrimSpace(config.Address), host.Variable("NODE"), DefaultAddress)
+	given := cmp.Or(strings.TrimSpace(config.Address), host.Variable("NODE"))
+	config.Address = cmp.Or(given, DefaultAddress)
 	c, err := dial(ctx, config)
+	if given == "" && errors.Is(err, syscall.ECONNREFUSED) {
+		c, err = dialOnlyNode(ctx, config, err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("muster: cannot reach the member at %q: %w", config.Address, err)
 	}
-	c.address, c.pending = config.Address, make(map[uint64]chan reply)
 	c.system = sync.OnceValue(func() *actor.ActorSystem {
 		if config.ActorSystem != nil {
 			return config.ActorSystem
@@ -76,6 +83,37 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	})
 	c.users.Go(c.read)
 	return c, nil
+}
+
+// localWait is how long a local member has to say whether it is a node.
+const localWait = time.Second
+
+// dialOnlyNode finds a node that listens only on the address that reaches other hosts.
+func dialOnlyNode(ctx context.Context, config Config, none error) (*Client, error) {
+	ctx, cancel := context.WithTimeout(ctx, localWait)
+	defer cancel()
+	addresses := Local()
+	found := make([]*Client, len(addresses))
+	var dialing sync.WaitGroup
+	for i, address := range addresses {
+		local := config
+		local.Address = address
+		dialing.Go(func() { found[i], _ = dial(ctx, local) })
+	}
+	dialing.Wait()
+	nodes := slices.DeleteFunc(slices.Clone(found), func(c *Client) bool { return c == nil || !c.welcome.Node })
+	for _, c := range found {
+		if c != nil && (len(nodes) != 1 || c != nodes[0]) {
+			c.conn.Close()
+		}
+	}
+	switch len(nodes) {
+	case 0:
+		return nil, none
+	case 1:
+		return nodes[0], nil
+	}
+	return nil, fmt.Errorf("nothing listens there, and this host has %d other nodes; name one", len(nodes))
 }
 
 func dial(ctx context.Context, config Config) (*Client, error) {
@@ -88,7 +126,7 @@ func dial(ctx context.Context, config Config) (*Client, error) {
 		if err != nil {
 			return nil, err
 		}
-		return greet(ctx, conn)
+		return greet(ctx, conn, config.Address)
 	}
 	c, err := connect(config.Address)
 	if err != nil || !shared || c.welcome.Host != host.Key() || strings.HasPrefix(config.Address, transport.LocalPrefix) {
@@ -101,8 +139,8 @@ func dial(ctx context.Context, config Config) (*Client, error) {
 	return c, nil
 }
 
-func greet(ctx context.Context, conn net.Conn) (*Client, error) {
-	c := &Client{conn: parcel.New(conn)}
+func greet(ctx context.Context, conn net.Conn, address string) (*Client, error) {
+	c := &Client{conn: parcel.New(conn), address: address, pending: make(map[uint64]chan reply)}
 	keep := context.AfterFunc(ctx, c.conn.Close)
 	p, err := c.conn.Receive()
 	switch c.welcome = p.GetWelcome(); {

@@ -368,7 +368,10 @@ type CollectiveRequest struct {
 	// Replaces the limit of 2 GiB on each part whose length is not known beforehand.
 	MaxBytes int64 `protobuf:"varint,15,opt,name=max_bytes,json=maxBytes,proto3" json:"max_bytes,omitempty"`
 	// Lets the result overwrite data, where the two have one length. That saves an allocation.
-	InPlace       bool `protobuf:"varint,16,opt,name=in_place,json=inPlace,proto3" json:"in_place,omitempty"`
+	InPlace bool `protobuf:"varint,16,opt,name=in_place,json=inPlace,proto3" json:"in_place,omitempty"`
+	// If set, the call fails on every rank for this reason. A client that cannot make a call
+	// sends this in its place, so that the other ranks neither wait nor pair with its next.
+	Refusal       string `protobuf:"bytes,17,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -513,6 +516,13 @@ func (x *CollectiveRequest) GetInPlace() bool {
 		return x.InPlace
 	}
 	return false
+}
+
+func (x *CollectiveRequest) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
 }
 
 // CollectiveResponse is a call's result.
@@ -678,7 +688,9 @@ type Welcome struct {
 	Size   int32                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	Member string                 `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
 	// As in Member.
-	Host          uint64 `protobuf:"fixed64,4,opt,name=host,proto3" json:"host,omitempty"`
+	Host uint64 `protobuf:"fixed64,4,opt,name=host,proto3" json:"host,omitempty"`
+	// The member is a node, and takes calls.
+	Node          bool `protobuf:"varint,5,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -739,6 +751,13 @@ func (x *Welcome) GetHost() uint64 {
 		return x.Host
 	}
 	return 0
+}
+
+func (x *Welcome) GetNode() bool {
+	if x != nil {
+		return x.Node
+	}
+	return false
 }
 
 // Parcel is one message between a client and a member. The data of a request or a
@@ -1015,7 +1034,7 @@ var File_muster_v1_request_proto protoreflect.FileDescriptor
 
 const file_muster_v1_request_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/request.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16muster/v1/status.proto\"\x80\x04\n" +
+	"\x17muster/v1/request.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16muster/v1/status.proto\"\x9a\x04\n" +
 	"\x11CollectiveRequest\x122\n" +
 	"\toperation\x18\x01 \x01(\x0e2\x14.muster.v1.OperationR\toperation\x12#\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x0f.muster.v1.TypeR\x04type\x122\n" +
@@ -1034,7 +1053,8 @@ const file_muster_v1_request_proto_rawDesc = "" +
 	"\talgorithm\x18\r \x01(\tR\talgorithm\x12\"\n" +
 	"\freproducible\x18\x0e \x01(\bR\freproducible\x12\x1b\n" +
 	"\tmax_bytes\x18\x0f \x01(\x03R\bmaxBytes\x12\x19\n" +
-	"\bin_place\x18\x10 \x01(\bR\ainPlace\"\x8e\x01\n" +
+	"\bin_place\x18\x10 \x01(\bR\ainPlace\x12\x18\n" +
+	"\arefusal\x18\x11 \x01(\tR\arefusal\"\x8e\x01\n" +
 	"\x12CollectiveResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
 	"\x06counts\x18\x02 \x03(\x03R\x06counts\x12\x12\n" +
@@ -1056,12 +1076,13 @@ const file_muster_v1_request_proto_rawDesc = "" +
 	"\aABORTED\x10\x05\x12\r\n" +
 	"\tCANCELLED\x10\x06\x12\n" +
 	"\n" +
-	"\x06CLOSED\x10\a\"]\n" +
+	"\x06CLOSED\x10\a\"q\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x05R\x04size\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\tR\x06member\x12\x12\n" +
-	"\x04host\x18\x04 \x01(\x06R\x04host\"\xf4\x03\n" +
+	"\x04host\x18\x04 \x01(\x06R\x04host\x12\x12\n" +
+	"\x04node\x18\x05 \x01(\bR\x04node\"\xf4\x03\n" +
 	"\x06Parcel\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\awelcome\x18\x02 \x01(\v2\x12.muster.v1.WelcomeH\x00R\awelcome\x128\n" +

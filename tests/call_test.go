@@ -137,7 +137,7 @@ func TestCallFailsOnEveryRankAndStaysInStep(t *testing.T) {
 	s := newSite(t).startNodes()
 	bad := s.each("call sum", "1", "9007199254740993", "3")
 	allFailWith(t, bad[1:2], `"9007199254740993" .*--type int64`)
-	allFailWith(t, without(bad, 1), "failed on rank 1")
+	allFailWith(t, without(bad, 1), "failed on rank 1: .*9007199254740993")
 	allFailWith(t, s.each("call sum", "1", "1 2", "3"), "disagree on count")
 	allFailWith(t, []*process{s.run(1, "call barrier --name alone --timeout 300ms")}, "missing ranks 0, 2")
 

@@ -56,7 +56,7 @@ Every rank gives as many, and the same --type. In int64, results wrap and a mean
 		numbers, badInput := shell.ReadNumbers(cmd.Flags().Args(), os.Stdin, elements)
 		return cmp.Or(badInput, f.call(cmd, func(ctx context.Context, c shell.Caller) error {
 			if badInput != nil {
-				c.Forfeit(ctx, elements, reduction)
+				c.Forfeit(ctx, badInput)
 				return nil
 			}
 			result, err := c.AllReduce(ctx, numbers, reduction)

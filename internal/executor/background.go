@@ -31,8 +31,12 @@ func (l *Loop) background() {
 func (l *Loop) serve() {
 	for {
 		l.housekeep()
-		if l.turn(); l.advanced || l.visited {
-			l.spin(func() bool { return !l.busy() || l.wanted.Load() > 0 })
+		if l.turn() || l.advanced || l.visited {
+			patience := lingerFor
+			if l.advanced {
+				patience = spinFor
+			}
+			l.spin(patience, func() bool { return l.visited && !l.busy() || l.wanted.Load() > 0 || l.inbox.closed.Load() })
 		}
 		callersNear := l.visited && !l.busy()
 		l.visited = false

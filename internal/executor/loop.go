@@ -29,8 +29,9 @@ type Links interface {
 }
 
 const (
-	// spinFor is how long the loop polls idle links before it sleeps.
-	spinFor = 2 * time.Millisecond
+	// The loop goes on polling for spinFor after a task has advanced, and for lingerFor
+	// after any other traffic: long enough to serve a burst, and no burden under a trickle.
+	spinFor, lingerFor = 2 * time.Millisecond, 100 * time.Microsecond
 	// checkEvery is the interval of Links.Check while the loop is awake.
 	checkEvery = 500 * time.Microsecond
 	// turnsPerClockRead keeps the clock off the path of a warm call.
@@ -128,22 +129,28 @@ func (l *Loop) housekeep() {
 	}
 }
 
-// spin turns the loop until stop says so, or no task has advanced for spinFor. Frames
-// for calls that are not running here do not count, or a trickle would keep a core busy.
-func (l *Loop) spin(stop func() bool) {
-	var since time.Duration
-	for idle := 0; !stop(); {
-		moved := l.turn()
-		if idle++; l.advanced {
-			idle = 0
-		} else if !moved && !l.links.Pause(idle) {
+// spin turns the loop until stop says so, or it has been idle for too long: at first, for patience.
+// It turns at least once, or a run of calls that finish at once would starve the peers.
+func (l *Loop) spin(patience time.Duration, stop func() bool) {
+	var until time.Duration
+	for turns, idle := 1, 0; ; turns++ {
+		switch moved := l.turn(); {
+		case stop():
 			return
+		case l.advanced:
+			idle, patience = 0, spinFor
+		case moved:
+			idle, patience = 0, max(patience, lingerFor)
+		default:
+			if idle++; !l.links.Pause(idle) {
+				return
+			}
 		}
-		switch {
-		case idle == turnsPerClockRead:
-			since = l.Now()
-		case idle > 0 && idle%turnsPerClockRead == 0 && l.Now()-since > spinFor:
-			return
+		if turns%turnsPerClockRead == 0 {
+			now := l.Now()
+			if until, patience = max(until, now+patience), 0; now >= until {
+				return
+			}
 		}
 	}
 }

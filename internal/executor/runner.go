@@ -25,7 +25,7 @@ func (l *Loop) Run(ctx context.Context, t *env.Ticket) bool {
 	t.State.Store(running)
 	if l.submit(t) {
 		turns := 0
-		l.spin(func() bool {
+		l.spin(spinFor, func() bool {
 			turns++
 			return t.State.Load() == finished || turns%turnsPerClockRead == 0 && ctx.Err() != nil
 		})
@@ -61,7 +61,7 @@ func (l *Loop) Start(ctx context.Context, t *env.Ticket) {
 // Wait implements env.Runner.
 func (l *Loop) Wait(t *env.Ticket) {
 	if t.State.Load() != finished && l.enter() {
-		l.spin(func() bool { return t.State.Load() == finished })
+		l.spin(spinFor, func() bool { return t.State.Load() == finished })
 		l.leave()
 	}
 	<-t.Wake

@@ -55,6 +55,8 @@ func arguments(m *messages.CollectiveRequest, data []byte, rank, size int) (a ac
 		a.Root = int(m.Root)
 	}
 	switch elemSize := a.Type.Size(); {
+	case m.Refusal != "":
+		a.Refusal = fmt.Errorf("its client refused the call: %.500q", m.Refusal)
 	case !known:
 		a.Refusal = fmt.Errorf("the request's operation is %v", m.Operation)
 	case elemSize == 0:

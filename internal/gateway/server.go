@@ -32,7 +32,6 @@ var (
 type Server struct {
 	gateway *Gateway
 	welcome *messages.Welcome
-	calls   bool
 	log     *slog.Logger
 
 	// reading ends when the member has left, and writing some time after.
@@ -43,8 +42,8 @@ type Server struct {
 
 // Serve takes clients until Close. Unless calls is set, they may only ask for the status.
 func Serve(gw *Gateway, clients <-chan net.Conn, self *messages.Member, calls bool, log *slog.Logger) *Server {
-	s := &Server{gateway: gw, calls: calls, log: log, welcome: &messages.Welcome{
-		Rank: int32(gw.group.Rank()), Size: int32(gw.group.Size()), Member: self.Id, Host: self.Host,
+	s := &Server{gateway: gw, log: log, welcome: &messages.Welcome{
+		Rank: int32(gw.group.Rank()), Size: int32(gw.group.Size()), Member: self.Id, Host: self.Host, Node: calls,
 	}}
 	s.reading, s.stopReading = context.WithCancel(context.Background())
 	s.writing, s.stopWriting = context.WithCancel(context.Background())
@@ -125,7 +124,7 @@ func (c *session) run() error {
 // request starts a call even if its data is refused or never comes, so that it keeps its place in the order.
 func (c *session) request(ctx context.Context, p *messages.Parcel, m *messages.CollectiveRequest) (err error) {
 	var data, result parcel.Data
-	if !c.calls {
+	if !c.welcome.Node {
 		data, err = c.conn.Skip(p)
 		c.replies.Go(func() {
 			c.fail(p.Id, errNotANode)

@@ -54,10 +54,9 @@ func (c Caller) AllReduce(ctx context.Context, n Numbers, reduction messages.Red
 	return Numbers{n.Type, response.GetData()}, err
 }
 
-// Forfeit takes the place of an all-reduce whose input is bad, with data that the node must refuse.
-// The other ranks then fail too, and do not pair their call with this rank's next.
-func (c Caller) Forfeit(ctx context.Context, elements messages.Type, reduction messages.Reduction) {
-	_, _ = c.AllReduce(ctx, Numbers{elements, []byte("bad")}, reduction)
+// Forfeit takes the place of a call whose input is bad. The other ranks then fail too, and do not pair their call with this rank's next.
+func (c Caller) Forfeit(ctx context.Context, cause error) {
+	_, _ = c.call(ctx, &messages.CollectiveRequest{Operation: messages.Operation_ALL_REDUCE, Refusal: cause.Error()})
 }
 
 // Gather returns every rank's text.
