@@ -171,7 +171,8 @@ func (n *Network) dial(to *messages.Member, rail int) (carrier, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newSocket(conn)
+	c, err := newSocket(conn)
+	return c, n.endpoint.explain(err)
 }
 
 func railIP(m *messages.Member, rail int) net.IP {
@@ -189,7 +190,7 @@ func (n *Network) answerLink(conn *Conn, intro *messages.Introduction) error {
 		return errors.Join(errCrossed, conn.answer(&messages.Answer{Crossed: true}))
 	}
 	c, err := n.complete(conn)
-	n.deliver(c, func() { n.adopt(key, c, err) })
+	n.deliver(c, func() { n.adopt(key, c, n.endpoint.explain(err)) })
 	return err
 }
 
