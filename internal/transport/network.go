@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/muster/muster/internal/env"
@@ -156,6 +157,9 @@ func (n *Network) dial(to *messages.Member, rail int) (carrier, error) {
 		if err == nil || errors.Is(err, errCrossed) {
 			return c, err
 		}
+		if errors.Is(err, syscall.EMFILE) { // TCP needs descriptors too, and the peer may have seen the link close.
+			return nil, n.endpoint.explain(err)
+		}
 		n.endpoint.Log.Info("no shared memory with a member on this host; trying TCP", "member", to.Address, "error", err)
 	}
 	var dialer net.Dialer
@@ -208,7 +212,8 @@ func (n *Network) adopt(key linkKey, c carrier, err error) {
 	l := n.links[key]
 	if l == nil {
 		l = n.newLink(key)
-		if err == nil {
+		// The dialer sees only a closed link, so a lack of descriptors must be reported here.
+		if err == nil || errors.Is(err, syscall.EMFILE) {
 			l.handler = n.accept(key.member, key.rail, l)
 		}
 		if l.handler == nil {
