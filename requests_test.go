@@ -235,3 +235,30 @@ func TestAProgramTellsClientsOnlyItsStatus(t *testing.T) {
 		return errors.Join(err, says(refusal, "tells clients only its status"), equal([]string{status.GetJob()}, []string{"train"}), c.Close())
 	})
 }
+
+func TestAClientsSharedMemoryIsOverwrittenOnlyInPlace(t *testing.T) {
+	const n = 100_000
+	of := func(value int32) []byte { return encode(slices.Repeat([]int32{value}, n)) }
+	live(t, 2, muster.Config{Serve: true}, func(ctx context.Context, g *muster.Group) error {
+		c, err := dial(ctx, g, client.Config{})
+		if err != nil {
+			return err
+		}
+		m := sumRequest()
+		m.Data = c.Alloc(4 * n)
+		defer c.Free(m.Data)
+		sums := func(input []byte, want int32) error {
+			copy(m.Data, of(1))
+			response, err := c.Call(ctx, m)
+			return errors.Join(err, equal(response.GetData(), of(want)), equal(m.Data, input))
+		}
+		err = sums(of(1), 2)
+		m.InPlace = true
+		err = errors.Join(err, sums(of(2), 2))
+		// A call that is given up cuts the node off from the memory, which then works like any other.
+		cancelled, cancel := context.WithCancel(ctx)
+		cancel()
+		_, _ = c.Call(cancelled, m)
+		return errors.Join(err, sums(of(2), 2), c.Close(), equal(m.Data, of(2)))
+	})
+}

@@ -70,11 +70,21 @@ func (c *call) talking() *talk {
 	return c.talk
 }
 
-// watch arms the tick. A stream of short calls thus costs one timer in 100 ms.
+// watch asks for a tick. A stream of short calls thus costs one timer in 100 ms, which is the node's, so that it keeps no closed group alive.
 func (g *Group) watch() {
-	if !g.ticking {
-		g.ticking = true
-		g.node.Clock.After(tickEvery, g.onTick)
+	g.ticking = true
+	if n := g.node; !n.ticking {
+		n.ticking = true
+		n.Clock.After(tickEvery, n.onTick)
+	}
+}
+
+func (n *node) tick() {
+	n.ticking = false
+	for _, g := range n.groupList {
+		if g.ticking {
+			g.tell(tick{})
+		}
 	}
 }
 

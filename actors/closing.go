@@ -62,7 +62,7 @@ func (e *errand) close() error {
 func (n *node) beginLeave(e *errand) {
 	n.leaving = e
 	n.Clock.After(e.limit, func() { n.tell(leaveIsLate{}) })
-	for _, g := range n.openGroups() {
+	for _, g := range n.groupList {
 		g.tell(closeGroup{})
 	}
 	if n.world != nil {
@@ -73,6 +73,7 @@ func (n *node) beginLeave(e *errand) {
 
 func (n *node) retire(g *Group) {
 	delete(n.groups, g.id)
+	n.groupList = slices.DeleteFunc(n.groupList, func(other *Group) bool { return other == g })
 	n.ctx.Poison(g.pid)
 	if g.closer != nil {
 		g.closer.finish(g.closer.err)
@@ -100,7 +101,7 @@ func (n *node) leaveLinks() {
 
 func (n *node) cutLeaveShort() {
 	if !n.groupsClosed() {
-		for _, g := range n.openGroups() {
+		for _, g := range n.groupList {
 			g.abandon(n.leaving)
 		}
 		if !n.store.closed {

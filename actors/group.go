@@ -46,7 +46,6 @@ type Group struct {
 	flight    flightRecord
 	active    int // requests not yet answered
 	ticking   bool
-	onTick    func()
 
 	ctx           actor.Context
 	workers, idle []*collective
@@ -82,7 +81,6 @@ func newGroup(n *node, name string, rank int, members []*peer, topology *algorit
 	}
 	g.sequence.Set(0)
 	g.calls.buckets = make([]*call, 64)
-	g.onTick = func() { g.tell(tick{}) }
 	g.closeOnce = sync.OnceValue(g.close)
 	g.pid = n.ctx.SpawnPrefix(n.props((*groupActor)(g)), "group")
 	for rank, m := range members {

@@ -25,7 +25,7 @@ func (g *Group) Metrics() (m Metrics) {
 	n := g.node
 	n.do(func() {
 		n.timed = true
-		for _, g := range n.openGroups() {
+		for _, g := range n.groupList {
 			for c := range g.calls.all() {
 				n.charge(c) // A call that is stuck shows before it ends.
 			}

@@ -56,8 +56,11 @@ type node struct {
 	peerList  []*peer // in a fixed order, unlike the map
 	links     int
 
-	world  *Group
-	groups map[uint32]*Group // the open ones
+	world     *Group
+	groups    map[uint32]*Group // the open ones
+	groupList []*Group          // the same, the oldest first
+	ticking   bool
+	onTick    func()
 	// unrouted holds, under each id that a group is about to take, what has come for it.
 	unrouted map[uint32][]any
 	lastID   uint32
@@ -114,7 +117,7 @@ func newNode(w *env.World, config Config) *node {
 		Config: config, World: w, peers: make(map[string]*peer), groups: make(map[uint32]*Group),
 		unrouted: map[uint32][]any{firstView: nil}, lastID: firstSubgroup,
 	}
-	n.system = NewSystem()
+	n.system, n.onTick = NewSystem(), n.tick
 	registry := n.system.ProcessRegistry
 	registry.Address = w.Self.Id
 	registry.RegisterAddressResolver(n.resolve)
@@ -219,7 +222,7 @@ func (n *node) announce(m memberGone) {
 		n.send(n.store.pid, m)
 		n.send(n.status.pid, m)
 	}
-	for _, g := range n.openGroups() {
+	for _, g := range n.groupList {
 		g.tell(m)
 	}
 }

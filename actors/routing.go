@@ -1,7 +1,6 @@
 package actors
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/muster/muster/internal/env"
@@ -24,7 +23,7 @@ func (n *node) reserve() uint32 {
 
 // open starts routing to a group.
 func (n *node) open(g *Group) *Group {
-	n.groups[g.id] = g
+	n.groups[g.id], n.groupList = g, append(n.groupList, g)
 	n.unreserve(g.id)
 	return g
 }
@@ -36,13 +35,6 @@ func (n *node) unreserve(id uint32) {
 	for _, message := range held {
 		n.route(id, message)
 	}
-}
-
-func (n *node) openGroups() (groups []*Group) {
-	for _, id := range slices.Sorted(maps.Keys(n.groups)) {
-		groups = append(groups, n.groups[id])
-	}
-	return groups
 }
 
 // route passes a message from a link to the group that it is for.

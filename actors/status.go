@@ -154,7 +154,7 @@ func (s *status) noteDisagreement(text string) {
 
 func (s *status) own(request *messages.StatusRequest) *messages.MemberStatus {
 	own := &messages.MemberStatus{Disagreements: slices.Clone(s.disagreements)}
-	for _, g := range s.node.openGroups() {
+	for _, g := range s.node.groupList {
 		own.Groups = append(own.Groups, g.status(max(1, int(request.GetCalls()))))
 	}
 	return own

@@ -102,24 +102,33 @@ func (c *Client) exchange(ctx context.Context, p *messages.Parcel, data []byte) 
 	if ended != nil {
 		return func(func(reply)) *messages.CollectiveError { return c.closedError() }
 	}
-	if err := c.conn.Send(ctx, p, parcel.Data{Bytes: data}); err != nil {
+	staged := c.conn.Stage(data)
+	p.Overwrite = !staged.Lent() || p.GetRequest().GetInPlace()
+	if err := c.conn.Send(ctx, p, staged); err != nil {
 		c.end(err)
 	}
 	return func(use func(reply)) *messages.CollectiveError {
 		got, answered := c.await(ctx, p.Id, replies)
+		if got.Parcel == nil && staged.Lent() && p.Overwrite {
+			c.conn.Revoke(staged) // The node may still be writing.
+		}
 		if !answered {
 			// The node's reply still comes, and may hold shared memory.
-			go func() { c.finish(<-replies) }()
+			go func() { c.finish(staged, <-replies) }()
 			return gateway.Describe(fmt.Errorf("muster: request to the member at %q: %w", c.address, ctx.Err()))
 		}
-		defer c.finish(got)
+		defer c.finish(staged, got)
 		if got.Parcel == nil {
 			return c.closedError()
 		}
 		if failure := got.GetError(); failure != nil {
 			return failure
 		}
-		use(got)
+		if got.Overwrite {
+			use(reply{got.Parcel, staged})
+		} else {
+			use(got)
+		}
 		return nil
 	}
 }
@@ -144,7 +153,8 @@ func (c *Client) await(ctx context.Context, id uint64, replies <-chan reply) (go
 	}
 }
 
-func (c *Client) finish(got reply) {
+func (c *Client) finish(staged parcel.Data, got reply) {
+	c.conn.Release(context.Background(), staged)
 	c.conn.Release(context.Background(), got.data)
 	c.users.Done()
 }

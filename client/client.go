@@ -163,6 +163,14 @@ func (c *Client) Rank() int { return int(c.welcome.Rank) }
 // Size returns the number of ranks.
 func (c *Client) Size() int { return int(c.welcome.Size) }
 
+// Alloc returns zeroed memory that a node on this host reads with no copy, when a request's
+// data starts there. With in_place it writes the result there too. The memory lasts until
+// Free, and must not be touched afterwards.
+func (c *Client) Alloc(size int) []byte { return c.conn.Lend(max(0, size)) }
+
+// Free gives back what Alloc returned.
+func (c *Client) Free(data []byte) { c.conn.TakeBack(data) }
+
 // ActorSystem returns the system from which to send to PID.
 func (c *Client) ActorSystem() *actor.ActorSystem { return c.system() }
 

@@ -780,7 +780,9 @@ type Parcel struct {
 	DataLength uint64        `protobuf:"varint,11,opt,name=data_length,json=dataLength,proto3" json:"data_length,omitempty"`
 	// Unless zero, the data starts the sender's shared region of this number.
 	// The region's descriptor comes with the first parcel that uses it.
-	Region        uint64 `protobuf:"varint,12,opt,name=region,proto3" json:"region,omitempty"`
+	Region uint64 `protobuf:"varint,12,opt,name=region,proto3" json:"region,omitempty"`
+	// On a request, the result may take the place of its data in the client's region. On a response, it has.
+	Overwrite     bool `protobuf:"varint,13,opt,name=overwrite,proto3" json:"overwrite,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -924,6 +926,13 @@ func (x *Parcel) GetRegion() uint64 {
 	return 0
 }
 
+func (x *Parcel) GetOverwrite() bool {
+	if x != nil {
+		return x.Overwrite
+	}
+	return false
+}
+
 type isParcel_Body interface {
 	isParcel_Body()
 }
@@ -958,7 +967,7 @@ type Parcel_Status struct {
 }
 
 type Parcel_Release struct {
-	// The sender is done with the receiver's region of this number.
+	// The client is done with the member's region of this number. A reply says as much for its request's.
 	Release uint64 `protobuf:"varint,9,opt,name=release,proto3,oneof"`
 }
 
@@ -1082,7 +1091,7 @@ const file_muster_v1_request_proto_rawDesc = "" +
 	"\x04size\x18\x02 \x01(\x05R\x04size\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\tR\x06member\x12\x12\n" +
 	"\x04host\x18\x04 \x01(\x06R\x04host\x12\x12\n" +
-	"\x04node\x18\x05 \x01(\bR\x04node\"\xf4\x03\n" +
+	"\x04node\x18\x05 \x01(\bR\x04node\"\x92\x04\n" +
 	"\x06Parcel\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\awelcome\x18\x02 \x01(\v2\x12.muster.v1.WelcomeH\x00R\awelcome\x128\n" +
@@ -1097,7 +1106,8 @@ const file_muster_v1_request_proto_rawDesc = "" +
 	" \x01(\x04H\x00R\x06forget\x12\x1f\n" +
 	"\vdata_length\x18\v \x01(\x04R\n" +
 	"dataLength\x12\x16\n" +
-	"\x06region\x18\f \x01(\x04R\x06regionB\x06\n" +
+	"\x06region\x18\f \x01(\x04R\x06region\x12\x1c\n" +
+	"\toverwrite\x18\r \x01(\bR\toverwriteB\x06\n" +
 	"\x04body\"\x1b\n" +
 	"\x05Chunk\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data*\x92\x02\n" +

@@ -46,19 +46,21 @@ func run(ctx context.Context, binary string) error {
 		return err
 	}
 	defer func() { _ = c.Close() }()
-	for _, inPlace := range []bool{false, true} {
-		median, err := measure(ctx, c, inPlace)
+	shared := c.Alloc(size)
+	defer c.Free(shared)
+	for i, name := range []string{"plain", "in place", "Alloc, in place"} {
+		median, err := measure(ctx, c, [][]byte{make([]byte, size), make([]byte, size), shared}[i], i > 0)
 		if err != nil {
 			return err
 		}
 		if c.Rank() == 0 {
-			fmt.Printf("in_place=%v: %d us\n", inPlace, median.Microseconds())
+			fmt.Printf("%-16s %6d us\n", name, median.Microseconds())
 		}
 	}
 	return nil
 }
 
-func measure(ctx context.Context, c *client.Client, inPlace bool) (median time.Duration, err error) {
+func measure(ctx context.Context, c *client.Client, data []byte, inPlace bool) (median time.Duration, err error) {
 	call := func(request *messages.CollectiveRequest) (data []byte) {
 		response, failure := c.Call(ctx, request)
 		err = errors.Join(err, failure)
@@ -68,7 +70,7 @@ func measure(ctx context.Context, c *client.Client, inPlace bool) (median time.D
 		one, _ := binary.Append(nil, binary.LittleEndian, float32(value))
 		return slices.Repeat(one, size/len(one))
 	}
-	fresh, want, data := floats(1), floats(c.Size()), make([]byte, size)
+	fresh, want := floats(1), floats(c.Size())
 	var times []time.Duration
 	for batch := 0; batch <= batches && err == nil; batch++ {
 		var spent time.Duration

@@ -106,7 +106,11 @@ func (gw *Gateway) Status(ctx context.Context, m *messages.StatusRequest) (*mess
 
 // Overwrites reports whether a result of some size may go in the request's own data.
 func Overwrites(m *messages.CollectiveRequest, size int) bool {
-	return m.InPlace && size == len(m.Data) && len(m.Counts) == 0 && !findsLengths(m)
+	return m.InPlace && worksInPlace(m, len(m.Data), size)
+}
+
+func worksInPlace(m *messages.CollectiveRequest, data, result int) bool {
+	return data == result && len(m.Counts) == 0 && !findsLengths(m)
 }
 
 // Result gives the root of a broadcast its own data, which need not travel back to it.

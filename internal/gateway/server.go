@@ -123,22 +123,23 @@ func (c *session) run() error {
 
 // request starts a call even if its data is refused or never comes, so that it keeps its place in the order.
 func (c *session) request(ctx context.Context, p *messages.Parcel, m *messages.CollectiveRequest) (err error) {
-	var data, result parcel.Data
 	if !c.welcome.Node {
-		data, err = c.conn.Skip(p)
-		c.replies.Go(func() {
-			c.fail(p.Id, errNotANode)
-			c.conn.Release(c.writing, data)
-		})
+		err = c.conn.Skip(p)
+		c.replies.Go(func() { c.fail(p.Id, errNotANode) })
 		return fatal(err)
 	}
+	var data, result parcel.Data
+	reply := &messages.Parcel{Id: p.Id}
 	call := c.gateway.admit(m, p.DataLength)
 	if call.refusal != nil {
-		data, err = c.conn.Skip(p)
+		err = c.conn.Skip(p)
 	} else if data, err = c.conn.Read(p); err != nil {
 		call.refusal = fmt.Errorf("its data did not all come: %w", err)
 	}
 	call.allocate = func(size int) []byte {
+		if reply.Overwrite = p.Overwrite && data.Shared() && worksInPlace(m, len(data.Bytes), size); reply.Overwrite {
+			return data.Bytes
+		}
 		result = c.conn.Allocate(size)
 		return result.Bytes
 	}
@@ -149,12 +150,12 @@ func (c *session) request(ctx context.Context, p *messages.Parcel, m *messages.C
 	c.replies.Go(func() {
 		response, failure := call.wait()
 		c.cancel(p.Id)
-		c.conn.Release(c.writing, data)
 		if failure != nil {
 			c.conn.Release(c.writing, result)
 			c.fail(p.Id, failure)
 		} else {
-			c.send(&messages.Parcel{Id: p.Id, Body: &messages.Parcel_Response{Response: response}}, result)
+			reply.Body = &messages.Parcel_Response{Response: response}
+			c.send(reply, result)
 		}
 	})
 	return fatal(err)

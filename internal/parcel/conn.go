@@ -72,6 +72,7 @@ type Data struct {
 	// At most one is set: a region of this end, or the number of one of the other's.
 	own    *region
 	theirs uint64
+	lent   bool
 }
 
 // Shared reports whether the bytes lie in shared memory.
@@ -85,9 +86,21 @@ func (c *Conn) Allocate(size int) Data {
 	return Data{Bytes: make([]byte, size)}
 }
 
-// Release ends the use of data that was received, or was allocated and not sent.
+// Stage copies data to shared memory, if that is how it should travel.
+func (c *Conn) Stage(data []byte) Data {
+	if r := c.regions.lentAt(data); r != nil && !r.revoked.Load() {
+		return Data{Bytes: data, own: r, lent: true}
+	}
+	if r := c.regions.take(len(data)); r != nil {
+		return Data{Bytes: r.memory[:copy(r.memory, data)], own: r}
+	}
+	return Data{Bytes: data}
+}
+
+// Release ends the use of data: this end's own, or what the other end sent and now may use again.
 func (c *Conn) Release(ctx context.Context, d Data) {
 	switch {
+	case d.lent:
 	case d.own != nil:
 		c.regions.put(d.own.id)
 	case d.theirs != 0:
@@ -99,11 +112,6 @@ func (c *Conn) Release(ctx context.Context, d Data) {
 // abandoned, as is data over the limit; the receiver hears of that, and Send succeeds.
 // A write that stays blocked after the context has ended closes the connection.
 func (c *Conn) Send(ctx context.Context, p *messages.Parcel, d Data) error {
-	if d.own == nil && len(d.Bytes) <= MaxData {
-		if d.own = c.regions.take(len(d.Bytes)); d.own != nil {
-			copy(d.own.memory, d.Bytes)
-		}
-	}
 	done := make(chan struct{})
 	defer close(done)
 	defer context.AfterFunc(ctx, func() {
@@ -197,13 +205,13 @@ func (c *Conn) Read(p *messages.Parcel) (Data, error) {
 	})
 }
 
-// Skip passes over the data of the parcel just received. What it returns must still be released.
-func (c *Conn) Skip(p *messages.Parcel) (Data, error) {
+// Skip passes over the data of the parcel just received.
+func (c *Conn) Skip(p *messages.Parcel) error {
 	if p.Region != 0 {
 		_, err := c.regions.find(p.Region, 0)
-		return Data{theirs: p.Region}, err
+		return err
 	}
-	return Data{}, c.chunks(p, func(size int) error {
+	return c.chunks(p, func(size int) error {
 		_, err := c.in.Discard(size)
 		return err
 	})

@@ -23,7 +23,7 @@ func create(size int) (fd int, memory []byte, err error) {
 	return fd, memory, err
 }
 
-// attach maps the other end's region for reading, and closes its descriptor.
+// attach maps the other end's region, and closes its descriptor.
 func attach(fd int) ([]byte, error) {
 	defer func() { _ = unix.Close(fd) }()
 	var info unix.Stat_t
@@ -31,5 +31,5 @@ func attach(fd int) ([]byte, error) {
 	if err = errors.Join(err, unix.Fstat(fd, &info)); err != nil || seals&unix.F_SEAL_SHRINK == 0 {
 		return nil, errors.Join(errors.New("a descriptor is not a sealed region"), err)
 	}
-	return unix.Mmap(fd, 0, int(info.Size), unix.PROT_READ, unix.MAP_SHARED)
+	return unix.Mmap(fd, 0, int(info.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }

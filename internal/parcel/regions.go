@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,12 +19,14 @@ const (
 	maxIdleBytes, maxRegions = 512 << 20, 256
 )
 
-// region is shared memory that one end writes and the other reads.
+// region is shared memory that one end owns, and lends to the other with a parcel.
 type region struct {
-	id     uint64
-	memory []byte
-	fd     int // until it has been sent
-	busy   bool
+	id         uint64
+	memory     []byte
+	fd         int // until it has been sent
+	busy, lent bool
+	// revoked says that the other end's mapping is no longer this memory.
+	revoked atomic.Bool
 }
 
 // regions is both ends' shared memory, as one end has it mapped. Its methods accept nil,
@@ -34,6 +37,7 @@ type regions struct {
 	mu     sync.Mutex
 	own    []*region
 	lastID uint64
+	freed  bool
 	theirs map[uint64][]byte
 	// arrived holds descriptors that have come, in the order of the parcels that will name them.
 	arrived []int
@@ -46,17 +50,17 @@ func newRegions(conn *net.UnixConn) *regions {
 
 // take returns a free region for data of a size, or nil if the data should go in chunks.
 func (r *regions) take(size int) *region {
-	if r == nil || size < minShared {
+	if r == nil || size < minShared || size > MaxData {
 		return nil
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	rounded := 1 << bits.Len(uint(size-1)) // Pages that are never touched cost nothing.
-	if i := slices.IndexFunc(r.own, func(o *region) bool { return !o.busy && len(o.memory) == rounded }); i >= 0 {
+	if i := slices.IndexFunc(r.own, func(o *region) bool { return !o.busy && !o.revoked.Load() && len(o.memory) == rounded }); i >= 0 {
 		r.own[i].busy = true
 		return r.own[i]
 	}
-	if len(r.own) >= maxRegions {
+	if len(r.own) >= maxRegions || r.freed {
 		return nil
 	}
 	fd, memory, err := create(rounded)
@@ -75,7 +79,7 @@ func (r *regions) put(id uint64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if i := slices.IndexFunc(r.own, func(o *region) bool { return o.id == id }); i >= 0 {
-		r.own[i].busy = false
+		r.own[i].busy = r.own[i].lent
 	}
 }
 
@@ -89,7 +93,7 @@ func (r *regions) trim() (freed []uint64) {
 	idle := 0
 	for i := len(r.own) - 1; i >= 0; i-- {
 		if o := r.own[i]; !o.busy {
-			if idle += len(o.memory); idle > maxIdleBytes {
+			if idle += len(o.memory); idle > maxIdleBytes || o.revoked.Load() {
 				o.free()
 				freed, r.own = append(freed, o.id), slices.Delete(r.own, i, i+1)
 			}
@@ -162,14 +166,19 @@ func (r *regions) forget(id uint64) {
 }
 
 func (r *regions) unmapAll() {
-	for _, o := range r.own {
-		o.free()
-	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.own = slices.DeleteFunc(r.own, func(o *region) bool {
+		if !o.lent {
+			o.free()
+		}
+		return !o.lent
+	})
 	for id := range r.theirs {
 		r.forget(id)
 	}
 	for _, fd := range r.arrived {
 		_ = unix.Close(fd)
 	}
-	r.own, r.arrived = nil, nil
+	r.arrived, r.freed = nil, true
 }

@@ -46,7 +46,7 @@ func (n *Network) acceptRings(local *net.UnixConn) (carrier, error) {
 	}
 	parts, err := unix.ParseSocketControlMessage(control[:size])
 	if err != nil || len(parts) != 1 {
-		return nil, errors.New("its shared memory did not arrive; the limit on open files may be too low")
+		return nil, unix.EMFILE // The kernel drops a descriptor that there is no room for.
 	}
 	fds, err := unix.ParseUnixRights(&parts[0])
 	if err != nil || len(fds) != 1 {
