@@ -29,7 +29,7 @@ func TestDisagreementNamesFieldRanksAndValues(t *testing.T) {
 	for want, call := range map[string]program{
 		"count: 409600 on rank 0, 409598 on ranks 1-2": lengths(409600, 409598),
 		"count: 0 on rank 0, 1 on ranks 1-2":           lengths(0, 1),
-		"type: float32 on ranks 0, 2, int32 on rank 1": func(ctx context.Context, g *muster.Group) error {
+		"type: float32 on ranks 0, 2; int32 on rank 1": func(ctx context.Context, g *muster.Group) error {
 			return pick(g, 1, sumOf[int32], sumOf[float32])(ctx, g, 10)
 		},
 		"reduction: sum on ranks 0-1, max on rank 2": func(ctx context.Context, g *muster.Group) error {
@@ -40,7 +40,7 @@ func TestDisagreementNamesFieldRanksAndValues(t *testing.T) {
 			return muster.Broadcast(ctx, g, []int{0}, pick(g, 0, 1, 0))
 		},
 		// Two do, with more than they can send unasked.
-		"root: 0 on ranks 0, 2, 1 on rank 1": func(ctx context.Context, g *muster.Group) error {
+		"root: 0 on ranks 0, 2; 1 on rank 1": func(ctx context.Context, g *muster.Group) error {
 			return muster.Broadcast(ctx, g, make([]byte, 4<<20), pick(g, 1, 1, 0), muster.Algorithm("star"))
 		},
 		"operation: barrier on rank 0, all-reduce on ranks 1-2": func(ctx context.Context, g *muster.Group) error {
@@ -62,7 +62,7 @@ func TestDisagreementNamesFieldRanksAndValues(t *testing.T) {
 			}
 			return muster.AllGather(ctx, g, make([]int, 12), make([]int, 4))
 		},
-		"channels: 1 on ranks 0, 2, 4 on rank 1": func(ctx context.Context, g *muster.Group) error {
+		"channels: 1 on ranks 0, 2; 4 on rank 1": func(ctx context.Context, g *muster.Group) error {
 			return sumOf[int](ctx, g, 5, muster.Channels(pick(g, 1, 4, 1)))
 		},
 		"the count from rank 2 to rank 0: 1000000 on rank 0, 999999 on rank 2": func(ctx context.Context, g *muster.Group) error {
@@ -172,6 +172,7 @@ func TestACallOfTwoStagesComparesWhatBothPlansFollowFrom(t *testing.T) {
 
 func TestARankThatDisagreedAndRanFarAheadIsStillNamed(t *testing.T) {
 	simulate(t, 3, muster.Config{}, func(ctx context.Context, g *muster.Group) (err error) {
+		sim.Sleep(ctx, pick(g, 1, 10*time.Millisecond, 0)) // Or rank 2 would notice.
 		works := make([]muster.Work, 1100)
 		for i := range works {
 			root := pick(g, 1, 2*max(0, 1-i), 0)

@@ -28,7 +28,7 @@ type call struct {
 	record
 	request *Request
 	scope   *scope
-	job     job
+	job     *job // from the request on
 	// lengths is the data of a first stage, and learned is what came of it.
 	lengths []byte
 	learned []int
@@ -53,7 +53,7 @@ type call struct {
 
 func (c *call) stats() Stats {
 	s := Stats{Sequence: c.sequence + 1, Steps: c.steps, BytesSent: c.sent, BytesReceived: c.received, Peer: c.request.Peer}
-	if p := c.job.plan; p != nil {
+	if p := c.job.plan; c.plan != nil {
 		s.Algorithm, s.ChosenBy, s.Estimate, s.Channels, s.Rails = p.Algorithm.Name, string(p.Source), p.Estimate, p.Channels, p.Rails
 	}
 	return s
@@ -109,9 +109,9 @@ func (t *callTable) remove(c *call) {
 	for _, p := range c.early {
 		p.Release()
 	}
-	c.early, c.job.src, c.job.dst = c.early[:0], nil, nil
+	c.early, c.job = c.early[:0], nil
 	c.request, c.failure, c.cause, c.talk, c.ticks, c.digest = nil, nil, nil, nil, 0, 0
-	c.steps, c.sent, c.received, c.job.plan, c.charged, c.flowing = 0, 0, 0, nil, 0, false
+	c.steps, c.sent, c.received, c.charged, c.flowing = 0, 0, 0, 0, false
 	t.free.Put(c)
 }
 

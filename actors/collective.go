@@ -6,26 +6,11 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
-	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/fifo"
 	"github.com/muster/muster/internal/kernels"
 	"github.com/muster/muster/messages"
 )
-
-// job is a schedule, bound to buffers.
-type job struct {
-	plan     *plan
-	route    *route
-	layout   algorithms.Layout
-	src, dst []byte
-	inPlace  bool
-
-	reduction             *kernels.Reduction
-	elemSize, partialSize int
-	chunkLen              int // in elements
-	stage                 uint32
-}
 
 // collective is the one interpreter. It runs a schedule once for each chunk, with a
 // window of chunks open at a time, so scratch memory does not grow with the payload.
@@ -45,11 +30,13 @@ type collective struct {
 	header messages.Header // what all of the job's frames share
 
 	// Chunks below base are finished, and those from there up to opened have a lane.
-	base, opened, chunks int
-	window               int
-	lanes                []lane // a power of two, no fewer than the window
-	peers                []peerState
-	inFlight             int // frames that the links have not given back
+	base, opened int
+	window       int
+	lanes        []lane // a power of two, no fewer than the window
+	peers        []peerState
+	// sending is the frame being given to a link, until the link gives it back.
+	sending  *env.Outgoing
+	inFlight int // frames that the links have not given back
 
 	steps, sent, received int
 
@@ -96,6 +83,7 @@ func (c *collective) Receive(ctx actor.Context) {
 	case *env.Packet:
 		c.receive(m)
 	case *env.Outgoing:
+		c.inFlight--
 		c.returned(m)
 	case *call:
 		c.start(m)
@@ -116,11 +104,11 @@ func (c *collective) Receive(ctx actor.Context) {
 }
 
 func (c *collective) start(call *call) {
-	c.state, c.job = running, &call.job
+	c.state, c.job = running, call.job
 	c.header = messages.Header{
 		Stream: call.stream, Sequence: call.sequence, Digest: call.digest, From: uint32(c.group.rank), Transfer: c.stage,
 	}
-	c.base, c.opened, c.chunks, c.worked = 0, 0, 1, 0
+	c.base, c.opened, c.worked = 0, 0, 0
 	c.steps, c.sent, c.received, c.window = len(c.route.Steps), 0, 0, c.plan.Window()
 	if len(c.lanes) < c.window {
 		c.lanes = make([]lane, 1<<bits.Len(uint(c.window-1)))
@@ -128,16 +116,6 @@ func (c *collective) start(call *call) {
 	c.peers = slices.Grow(c.peers[:0], len(c.route.Peers))[:len(c.route.Peers)]
 	for i := range c.peers {
 		c.peers[i].reset(c.window)
-	}
-	for i := range c.route.Steps {
-		step := &c.route.Steps[i]
-		if length := c.span(step).Len; length > c.chunkLen && step.Kind != algorithms.Gate {
-			chunks := (length + c.chunkLen - 1) / c.chunkLen
-			c.chunks = max(c.chunks, chunks)
-			if step.Kind == algorithms.Receive {
-				c.peers[step.Peer].expected = max(c.peers[step.Peer].expected, chunks)
-			}
-		}
 	}
 	for c.opened < min(c.chunks, c.window) {
 		c.openLane()
@@ -155,7 +133,7 @@ func (c *collective) advance() {
 			return
 		}
 		at := *c.ready.At(0)
-		size := c.size(at)
+		size := int(c.cell(at).size)
 		if c.worked > 0 && c.worked+size > turnEvery {
 			// Frames just sent should be on their way before a long reduction, not after it.
 			c.yielding = true

@@ -51,7 +51,11 @@ func (e *MismatchError) Error() string {
 		}
 		parts = append(parts, value+" on "+rankList(holders))
 	}
-	return fmt.Sprintf("muster: %s: ranks disagree on %s: %s", e.Call, e.Field, strings.Join(parts, ", "))
+	separator := ", "
+	if strings.Contains(strings.Join(parts, ""), ",") {
+		separator = "; "
+	}
+	return fmt.Sprintf("muster: %s: ranks disagree on %s: %s", e.Call, e.Field, strings.Join(parts, separator))
 }
 
 // PeerLostError says that a call needs ranks that have left, exited or gone silent.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/internal/pool"
 	"github.com/muster/muster/messages"
 )
 
@@ -43,6 +44,7 @@ type Group struct {
 	watched   int
 	arrivals  uint64
 	calls     callTable
+	jobs      [algorithms.Transfer + 1]pool.Of[job]
 	flight    flightRecord
 	active    int // requests not yet answered
 	ticking   bool
@@ -191,11 +193,10 @@ func (g *Group) begin(r *Request) {
 	c.scope = scope
 	c.request, c.name, r.call = r, r.Name, c
 	g.node.charge(c)
-	if err := g.describe(c); err != nil {
+	if err := g.ready(c); err != nil {
 		g.abort(c, invalidError{err})
 		return
 	}
-	c.digest = c.hash()
 	switch {
 	case r.ctx.Err() != nil:
 		g.abort(c, contextError(r.ctx))
@@ -322,6 +323,8 @@ func (g *Group) finish(c *call) {
 	}
 	g.node.count(c)
 	g.flight.add(&c.record)
+	c.job.src, c.job.dst = nil, nil
+	g.jobs[c.op].Put(c.job)
 	g.calls.remove(c)
 	g.answer(r, err)
 }

@@ -17,6 +17,7 @@ type lane struct {
 // cell is the state of one step in one lane, and the value that it made.
 type cell struct {
 	waits, uses int32
+	size        int32 // of the step's value, in bytes
 	// done is set for a Receive that has arrived, and for a Send that a link has taken.
 	done bool
 	// The value is in packet, or else in data, which is scratch memory or part of dst.
@@ -34,25 +35,9 @@ func (c *collective) lane(chunk int) *lane { return &c.lanes[chunk&(len(c.lanes)
 
 func (c *collective) cell(at cellRef) *cell { return &c.lane(at.chunk).cells[at.step] }
 
-func (c *collective) span(step *algorithms.Step) algorithms.Span {
-	if step.Kind == algorithms.Receive || step.Kind == algorithms.Copy {
-		return c.layout.Dst[step.Block]
-	}
-	return c.layout.Src[step.Block]
-}
-
 // count returns how many elements of a block fall in a chunk.
 func (c *collective) count(span algorithms.Span, chunk int) int {
 	return max(0, min(c.chunkLen, span.Len-chunk*c.chunkLen))
-}
-
-// size returns the bytes in a step's value.
-func (c *collective) size(at cellRef) int {
-	step := &c.route.Steps[at.step]
-	if step.Partial {
-		return c.count(c.span(step), at.chunk) * c.partialSize
-	}
-	return c.count(c.span(step), at.chunk) * c.elemSize
 }
 
 // part returns one chunk of a block of a buffer.
@@ -82,12 +67,15 @@ func (c *collective) openLane() {
 	l := c.lane(chunk)
 	l.cells, l.pending = slices.Grow(l.cells[:0], len(steps))[:len(steps)], len(steps)
 	for i := range steps {
-		cell := &l.cells[i]
-		cell.waits, cell.uses, cell.done = c.waits(&steps[i]), steps[i].Uses, false
+		cell, step, width := &l.cells[i], &steps[i], c.elemSize
+		if step.Partial {
+			width = c.partialSize
+		}
+		cell.waits, cell.uses, cell.done, cell.size = c.waits(step), step.Uses, false, int32(width*c.count(c.span(step), chunk))
 	}
 	c.opened++
 	for i := range steps {
-		if c.waits(&steps[i]) == 0 {
+		if c.waits(&steps[i]) == 0 && (steps[i].Kind != algorithms.Receive || chunk > 0) {
 			c.enable(cellRef{chunk, int32(i)})
 		}
 	}
@@ -176,8 +164,8 @@ func (c *collective) compute(at cellRef) {
 	var result []byte
 	if step.Writes {
 		result = c.part(c.dst, c.layout.Dst[step.Block], at.chunk)
-	} else if size := c.size(at); size > 0 {
-		result, cell.scratch = c.node.buffers.Get(size), true
+	} else if cell.size > 0 {
+		result, cell.scratch = c.node.buffers.Get(int(cell.size)), true
 	}
 	if step.Uses > 0 {
 		cell.data = result

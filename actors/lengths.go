@@ -25,7 +25,7 @@ func (c *call) private() bool {
 
 // prepareLengths readies the job of the first stage.
 func (g *Group) prepareLengths(c *call) error {
-	a, j := &c.request.Arguments, &c.job
+	a, j := &c.request.Arguments, c.job
 	sending := []int{len(a.Src) / j.elemSize}
 	if a.Op == algorithms.AllToAll {
 		sending = a.Counts
@@ -64,7 +64,7 @@ func (g *Group) secondStage(c *call) {
 }
 
 func (g *Group) prepareData(c *call, counts []int) error {
-	a, j := &c.request.Arguments, &c.job
+	a, j := &c.request.Arguments, c.job
 	j.elemSize, j.partialSize = a.Type.Size(), a.Type.Size()
 	in := algorithms.Shares{Counts: counts}
 	switch {

@@ -44,7 +44,7 @@ type link struct {
 	parting, ended bool
 }
 
-// Messages to a link, besides *env.Outgoing.
+// Messages to a link.
 type (
 	// farewell has the link say Leave, as do so many rails in all.
 	farewell     struct{ rails int }
@@ -102,8 +102,6 @@ func (n *node) acceptLink(from string, rail int, conn env.Link) env.LinkHandler 
 
 func (l *link) Receive(ctx actor.Context) {
 	switch m := ctx.Message().(type) {
-	case *env.Outgoing:
-		l.transmit(m)
 	case returnCredit:
 		if l.owed >= l.creditAt {
 			l.transmit(l.node.frame(messages.Header{Kind: messages.Frame_CREDIT}))

@@ -176,7 +176,7 @@ func (g *Group) prepare(c *call, out, in algorithms.Shares) error {
 	if err := c.bind(out, in); err != nil {
 		return err
 	}
-	a, j := &c.request.Arguments, &c.job
+	a, j := &c.request.Arguments, c.job
 	count := in.Each
 	if a.Op.Shared() {
 		count = in.Before(c.scope.size)
@@ -202,8 +202,9 @@ func (g *Group) stage(c *call, call algorithms.Call, stage uint32, out, in algor
 	} else if c.plan == nil {
 		c.plan = p
 	}
-	j := &c.job
+	j := c.job
 	j.stage, j.plan, j.route, j.chunkLen = stage, p, g.route(c.scope, p, c.root), max(1, p.ChunkSize/j.partialSize)
 	j.layout.Cut(c.op, j.route.Blocks, out, in)
+	j.countChunks()
 	return nil
 }

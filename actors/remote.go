@@ -17,7 +17,8 @@ func (n *node) resolve(pid *actor.PID) (actor.Process, bool) {
 	return &remote{n, p, uint32(id)}, p != nil && err == nil
 }
 
-// remote stands for an actor of another member. Only frames cross a link; other messages stop at its actor.
+// remote stands for an actor of another member. Its link is its mailbox: only frames
+// cross that, and other messages stop at the link's actor.
 type remote struct {
 	node *node
 	peer *peer
@@ -28,12 +29,11 @@ type remote struct {
 type connect struct{}
 
 func (r *remote) SendUserMessage(_ *actor.PID, message any) {
-	root := r.node.system.Root
 	switch m := message.(type) {
 	case *env.Outgoing:
 		m.To = r.id
 		if l := r.node.linkTo(r.peer, m.Rail); l != nil {
-			root.Send(l.pid, m)
+			l.transmit(m)
 		} else {
 			m.Outcome = env.Dropped
 			r.node.returnFrame(m)
@@ -51,10 +51,13 @@ func (*remote) Stop(*actor.PID)                   {}
 
 // returnFrame gives a frame back to the collective that sent it, if one did.
 func (n *node) returnFrame(f *env.Outgoing) {
-	if owner, ok := f.Owner.(*collective); ok {
-		n.system.Root.Send(owner.pid, f)
-	} else {
+	switch owner, ok := f.Owner.(*collective); {
+	case !ok:
 		n.recycle(f)
+	case owner.sending == f:
+		owner.sending = nil
+	default:
+		n.system.Root.Send(owner.pid, f)
 	}
 }
 

@@ -19,12 +19,11 @@ type peerState struct {
 	offered bool
 	parked  []cellRef // sends that wait for a grant
 
-	expected int // chunks that the peer will send, if more than one
-	granted  int
+	granted int
 }
 
 func (p *peerState) reset(window int) {
-	p.allowed, p.offered, p.parked, p.expected, p.granted = 0, false, p.parked[:0], 0, window
+	p.allowed, p.offered, p.parked, p.granted = 0, false, p.parked[:0], window
 }
 
 func (c *collective) transmit(peer int32, f *env.Outgoing) {
@@ -58,14 +57,17 @@ func (c *collective) send(at cellRef) {
 	if at.chunk > 0 && c.plan.Rails > 1 {
 		f.Rail = at.chunk % c.plan.Channels % c.plan.Rails
 	}
-	c.inFlight++
-	c.transmit(step.Peer, f)
+	c.sending = f
+	if c.transmit(step.Peer, f); c.sending == nil {
+		c.returned(f) // Shared memory takes a frame at once.
+	} else {
+		c.sending, c.inFlight = nil, c.inFlight+1
+	}
 }
 
 // returned takes a frame that a link is done with.
 func (c *collective) returned(f *env.Outgoing) {
 	at, outcome, length := cellRef{int(f.Chunk), f.Step}, f.Outcome, int(f.Length)
-	c.inFlight--
 	c.node.recycle(f)
 	if c.state != running {
 		return
@@ -96,7 +98,7 @@ func (c *collective) grant(peer int32) {
 func (c *collective) grantWindow() {
 	for i := range c.peers {
 		p := &c.peers[i]
-		if p.granted < p.expected && (c.opened-p.granted >= c.window/2 || c.opened >= p.expected) {
+		if p.granted < c.expected[i] && (c.opened-p.granted >= c.window/2 || c.opened >= c.expected[i]) {
 			c.grant(int32(i))
 		}
 	}
@@ -153,7 +155,8 @@ func (c *collective) locate(p *env.Packet) (at cellRef, fits bool) {
 		return at, false
 	}
 	at = cellRef{chunk, c.route.Peers[peer].Receives[transfer]}
-	return at, !c.cell(at).done && int(p.Length) == c.size(at)
+	cell := c.cell(at)
+	return at, !cell.done && p.Length == uint32(cell.size)
 }
 
 // offerLanding has a chunk read straight into dst, if that is where it is going and the place is free.

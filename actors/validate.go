@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"unsafe"
 
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/kernels"
@@ -24,7 +23,7 @@ func (g *Group) describe(c *call) error {
 	if a.Root < 0 || a.Root >= g.Size() {
 		return fmt.Errorf("root %d is not a rank of this group of %d", a.Root, g.Size())
 	}
-	j := &c.job
+	j := c.job
 	j.elemSize = max(1, a.Type.Size())
 	j.partialSize = j.elemSize
 	if a.Op.Reduces() {
@@ -99,29 +98,21 @@ func (g *Group) checkCounts(name string, counts []int) error {
 
 // bind checks the buffers against the lengths of the call, and gives them to its job.
 func (c *call) bind(out, in algorithms.Shares) error {
-	a, j := &c.request.Arguments, &c.job
+	a, j := &c.request.Arguments, c.job
 	rank := c.scope.rank
 	wantSrc, wantDst := a.Op.Lengths(rank, c.scope.size, out, in)
-	j.src, j.dst = nil, nil
-	if a.Op.Reads(rank, a.Root) {
-		if j.src = a.Src; len(j.src) != wantSrc*j.elemSize {
-			return wrongLength("src", len(j.src)/j.elemSize, wantSrc, a)
-		}
+	j.reads, j.writes, j.inPlaceAt = a.Op.Reads(rank, a.Root), a.Op.Writes(rank, a.Root), a.Op.InPlace(rank, in)*j.elemSize
+	if j.reads && len(a.Src) != wantSrc*j.elemSize {
+		return wrongLength("src", len(a.Src)/j.elemSize, wantSrc, a)
 	}
-	if a.Op.Writes(rank, a.Root) {
-		if j.dst = a.Dst; len(j.dst) != wantDst*j.elemSize {
-			return wrongLength("dst", len(j.dst)/j.elemSize, wantDst, a)
-		}
+	if j.writes && len(a.Dst) != wantDst*j.elemSize {
+		return wrongLength("dst", len(a.Dst)/j.elemSize, wantDst, a)
 	}
-	offset := int(uintptr(unsafe.Pointer(unsafe.SliceData(j.src))) - uintptr(unsafe.Pointer(unsafe.SliceData(j.dst))))
-	j.inPlace = len(j.src) > 0 && len(j.dst) > 0 && offset < len(j.dst) && -offset < len(j.src)
-	if j.inPlace && offset != a.Op.InPlace(rank, in)*j.elemSize {
-		return errors.New("dst and src overlap in part; they must be apart, or the same")
-	}
-	if j.inPlace && !slices.Equal(out.Counts, in.Counts) {
+	err := j.take(a)
+	if err == nil && j.inPlace && !slices.Equal(out.Counts, in.Counts) {
 		return errors.New("dst may be src only if the counts to send equal those to receive")
 	}
-	return nil
+	return err
 }
 
 func wrongLength(buffer string, has, needs int, a *Arguments) error {

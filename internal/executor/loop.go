@@ -101,11 +101,16 @@ func (l *Loop) turn() (moved bool) {
 		}
 	}
 	moved = l.links.Poll() || l.advanced
-	l.fireSoon()
+	if l.soon.Len() > 0 {
+		l.fireSoon()
+	}
 	if l.turns++; l.turns%turnsPerClockRead == 0 {
 		l.housekeep()
+		l.settle()
 	}
-	l.settle()
+	if moved || !l.Idle() {
+		l.settle()
+	}
 	return moved
 }
 

@@ -9,3 +9,6 @@ func prefetch(line unsafe.Pointer)
 
 //go:noescape
 func prefetchToWrite(line unsafe.Pointer)
+
+// relax leaves the core's resources to its other hardware thread for a moment.
+func relax()

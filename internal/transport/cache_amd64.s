@@ -11,3 +11,7 @@ TEXT ·prefetchToWrite(SB), NOSPLIT, $0-8
 	// PREFETCHW (AX), which the assembler lacks.
 	BYTE $0x0f; BYTE $0x0d; BYTE $0x08
 	RET
+
+TEXT ·relax(SB), NOSPLIT, $0-0
+	PAUSE
+	RET

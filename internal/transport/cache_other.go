@@ -6,3 +6,4 @@ import "unsafe"
 
 func prefetch(unsafe.Pointer)        {}
 func prefetchToWrite(unsafe.Pointer) {}
+func relax()                         {}

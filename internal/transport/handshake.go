@@ -123,11 +123,16 @@ func (e *Endpoint) greet(c *Conn) (mine, theirs *messages.Hello, err error) {
 }
 
 func (e *Endpoint) wantsTLS(socket net.Conn) bool {
-	remote, isTCP := socket.RemoteAddr().(*net.TCPAddr)
-	if !isTCP || e.Encryption != EncryptOffHost {
-		return isTCP && e.Encryption == EncryptAlways
+	if _, isTCP := socket.RemoteAddr().(*net.TCPAddr); !isTCP {
+		return false
 	}
-	return !remote.IP.IsLoopback() && !remote.IP.Equal(socket.LocalAddr().(*net.TCPAddr).IP)
+	return e.Encryption == EncryptAlways || e.Encryption == EncryptOffHost && !withinHost(socket)
+}
+
+// withinHost reports whether both ends of a TCP connection are on this host.
+func withinHost(socket net.Conn) bool {
+	remote := socket.RemoteAddr().(*net.TCPAddr).IP
+	return remote.IsLoopback() || remote.Equal(socket.LocalAddr().(*net.TCPAddr).IP)
 }
 
 // open greets, and starts TLS if either side wants it.

@@ -3,7 +3,6 @@ package transport
 import (
 	"errors"
 	"os"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -24,13 +23,7 @@ type Poller struct {
 	packets pool.Of[packet]
 	buffers pool.Bytes
 
-	// spins is how many fruitless turns pass before the core is offered to others.
-	spins    int
-	siblings bool // other ranks share this Go runtime
-
-	epoch       time.Time
-	late        float64
-	sleepyUntil time.Duration
+	waiting
 
 	fds, sleepFds []unix.PollFd
 	// The alarm is a pipe that ends Sleep.
@@ -46,7 +39,7 @@ func NewPoller() (*Poller, error) {
 		return nil, err
 	}
 	trigger.Fd() // Fd takes a file out of Go's poller.
-	return &Poller{alarm: alarm, trigger: trigger, alarmFd: int(alarm.Fd()), siblings: true, epoch: time.Now()}, nil
+	return &Poller{alarm: alarm, trigger: trigger, alarmFd: int(alarm.Fd()), waiting: waiting{siblings: true, epoch: time.Now()}}, nil
 }
 
 // Close frees the poller, once nobody sleeps on it.
@@ -57,54 +50,6 @@ func (p *Poller) removeSocket(s *socket) { p.sockets = without(p.sockets, s) }
 
 func without[T comparable](items []T, item T) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(other T) bool { return other == item })
-}
-
-// ShareCores implements env.Network.
-func (p *Poller) ShareCores(onHost, inProcess int) {
-	p.siblings, p.spins = inProcess > 1, 0
-	if onHost <= runtime.GOMAXPROCS(0) {
-		p.spins = 1000
-	}
-}
-
-// Pause implements executor.Links.
-func (p *Poller) Pause(turns int) bool {
-	spins := p.spins
-	if len(p.sockets) > 0 {
-		spins /= 20 // A turn with a system call in it is that much longer.
-	}
-	switch {
-	case turns <= spins:
-	case turns == spins+1 && spins > 0 && len(p.rings) > 0:
-		p.spreadOut()
-	case p.siblings:
-		runtime.Gosched()
-	default:
-		return p.yield()
-	}
-	return true
-}
-
-// A yield that keeps coming back late has given the core to busy strangers. Sleeping is
-// then far better, since the kernel lets a process that wakes go first.
-const (
-	lateYield  = time.Millisecond
-	lateStreak = 3
-	sleepyFor  = 50 * time.Millisecond
-)
-
-func (p *Poller) yield() bool {
-	before := time.Since(p.epoch)
-	if before < p.sleepyUntil {
-		return false
-	}
-	yield()
-	if after := time.Since(p.epoch); after-before < lateYield {
-		p.late = max(0, p.late-0.1)
-	} else if p.late++; p.late >= lateStreak {
-		p.late, p.sleepyUntil = lateStreak-1, after+sleepyFor
-	}
-	return true
 }
 
 // Poll implements executor.Links.

@@ -43,9 +43,7 @@ type signals struct {
 	_      [120]byte
 	// asleep asks for the doorbell. Whoever rings it clears the word.
 	asleep atomic.Uint32
-	// core is one more than the core that this side last waited on.
-	core atomic.Uint32
-	_    [120]byte
+	_      [124]byte
 }
 
 // rings carries a link through shared memory, a ring in each direction. A frame is
@@ -56,7 +54,6 @@ type rings struct {
 	link         *link
 	memory       []byte
 	doorbell     int
-	dialed       bool
 	mine, theirs *signals
 	in, out      []byte
 
@@ -71,7 +68,7 @@ func newRings(memory []byte, doorbell int, dialed bool) *rings {
 	size := (len(memory) - controlSize) / 2
 	both := (*[2]signals)(unsafe.Pointer(&memory[0]))
 	r := &rings{
-		memory: memory, doorbell: doorbell, dialed: dialed, mine: &both[0], theirs: &both[1],
+		memory: memory, doorbell: doorbell, mine: &both[0], theirs: &both[1],
 		in: memory[controlSize:][:size:size], out: memory[controlSize+size:],
 	}
 	if dialed {

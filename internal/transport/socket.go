@@ -34,9 +34,13 @@ type socket struct {
 }
 
 func newSocket(conn *Conn) (carrier, error) {
+	local := withinHost(conn.socket)
 	fd, err := detach(conn.socket)
 	if err != nil {
 		return nil, err
+	}
+	if local {
+		stopPacing(fd)
 	}
 	bare := &plain{fd}
 	s := &socket{fd: fd, stream: bare, staging: make([]byte, 0, stagingSize), more: true}

@@ -39,3 +39,10 @@ func (s *plain) transfer(call uintptr, buffers [][]byte, flags uintptr) (int, er
 	}
 	return int(n), nil
 }
+
+// stopPacing picks Reno, which every kernel has. Where BBR is the default, it holds bursts
+// back with timers, to spare a network that traffic within a host never touches.
+func stopPacing(fd int) {
+	_ = unix.SetsockoptString(fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_MAX_PACING_RATE, -1)
+}

@@ -26,4 +26,5 @@ func (s *plain) write(buffers [][]byte) (int, error) {
 	return max(n, 0), err
 }
 
-func (*Poller) spreadOut() {}
+func leaveCore()     {}
+func stopPacing(int) {}
