@@ -28,8 +28,10 @@ func TestTheStoreFromEveryRank(t *testing.T) {
 		all := g.Store()
 		own := all.WithPrefix(fmt.Sprint(g.Rank(), "/"))
 		mutable := []byte("x")
-		err := errors.Join(
-			own.Set(ctx, "a", mutable), func() error { mutable[0] = '?'; return nil }(), own.Append(ctx, "a", []byte("y")),
+		err := own.Set(ctx, "a", mutable)
+		mutable[0] = '?'
+		err = errors.Join(err,
+			own.Append(ctx, "a", []byte("y")),
 			gives("[xy <nil>]")(text(all.Get(ctx, fmt.Sprint(g.Rank(), "/a")))),
 			gives("[-5 <nil>]")(own.Add(ctx, "n", -5)), gives("[-5 <nil>]")(text(own.Get(ctx, "n"))),
 			gives("[[49] true <nil>]")(own.CompareAndSet(ctx, "c", nil, []byte("1"))),
