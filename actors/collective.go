@@ -19,9 +19,10 @@ import (
 // abort. It then recalls its frames, and is idle again when the last is back. A restart
 // keeps only the knowledge of what it has borrowed.
 type collective struct {
-	group *Group
-	node  *node
-	pid   *actor.PID
+	group   *Group
+	node    *node
+	pid     *actor.PID
+	mailbox actor.Mailbox
 	// assigned is the group's note of whose job this is.
 	assigned *call
 
@@ -166,7 +167,7 @@ func (c *collective) slide() {
 
 func (c *collective) finish() {
 	c.state, c.job = idle, nil
-	c.node.system.Root.Send(c.group.pid, (*finished)(c))
+	c.group.mailbox.PostUserMessage((*finished)(c))
 }
 
 func (c *collective) halt() {

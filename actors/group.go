@@ -19,11 +19,12 @@ import (
 // It supervises the collectives: one that panics fails its call, on every rank that is
 // still in it, and is restarted.
 type Group struct {
-	node *node
-	pid  *actor.PID
-	id   uint32
-	name string
-	rank int
+	node    *node
+	pid     *actor.PID
+	mailbox actor.Mailbox
+	id      uint32
+	name    string
+	rank    int
 
 	members []*peer
 	idOf    func(rank int) uint32
@@ -84,7 +85,7 @@ func newGroup(n *node, name string, rank int, members []*peer, topology *algorit
 	g.sequence.Set(0)
 	g.calls.buckets = make([]*call, 64)
 	g.closeOnce = sync.OnceValue(g.close)
-	g.pid = n.ctx.SpawnPrefix(n.props((*groupActor)(g)), "group")
+	g.pid, g.mailbox = n.spawnHot(n.ctx, (*groupActor)(g), "group")
 	for rank, m := range members {
 		if m.announced {
 			g.lose(rank, m.gone)
@@ -218,21 +219,20 @@ func (g *Group) run(c *call) {
 	}
 	c.worker, g.idle = g.idle[len(g.idle)-1], g.idle[:len(g.idle)-1]
 	c.worker.assigned = c
-	root := g.node.system.Root
-	root.Send(c.worker.pid, c)
+	c.worker.mailbox.PostUserMessage(c)
 	early := c.early
 	c.early = c.early[:0]
 	for _, p := range early {
 		g.deliver(c, p)
 	}
 	for _, rank := range g.goneList {
-		root.Send(c.worker.pid, rankGone(rank))
+		c.worker.mailbox.PostUserMessage(rankGone(rank))
 	}
 }
 
 func (g *Group) hire() {
 	w := newCollective(g)
-	w.pid = g.ctx.SpawnPrefix(g.node.props(w), "collective")
+	w.pid, w.mailbox = g.node.spawnHot(g.ctx, w, "collective")
 	g.workers, g.idle = append(g.workers, w), append(g.idle, w)
 }
 

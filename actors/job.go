@@ -14,6 +14,7 @@ import (
 // Only the buffers are then new.
 type job struct {
 	shape      shape
+	forced     string
 	descriptor descriptor
 	digest     uint64
 
@@ -27,6 +28,8 @@ type job struct {
 	// chunkLen is in elements. expected has, for each peer, the chunks that it will send.
 	chunkLen, chunks int
 	expected         []int
+	// firstSizes has each step's size in the first chunk, which is all of a small call.
+	firstSizes []int32
 
 	src, dst      []byte
 	reads, writes bool
@@ -35,7 +38,7 @@ type job struct {
 	inPlace   bool
 }
 
-// shape is all that a job follows from, for calls that have no counts. The zero value matches no call.
+// shape, with any forced algorithm, is all that a job follows from, for calls that have no counts. The zero value matches no call.
 type shape struct {
 	scope                    *scope
 	custom                   *Custom
@@ -43,11 +46,10 @@ type shape struct {
 	typ                      kernels.Type
 	reduction                kernels.Op
 	reproducible             bool
-	algorithm                string
 }
 
 func shapeOf(s *scope, a *Arguments) (_ shape, repeatable bool) {
-	return shape{s, a.Custom, a.Root, len(a.Src), len(a.Dst), a.Channels, a.Type, a.Reduction, a.Reproducible, a.Algorithm},
+	return shape{s, a.Custom, a.Root, len(a.Src), len(a.Dst), a.Channels, a.Type, a.Reduction, a.Reproducible},
 		!a.Uneven && a.Allocate == nil && a.Refusal == nil && a.label == ""
 }
 
@@ -57,7 +59,7 @@ func (g *Group) ready(c *call) error {
 	j := g.jobs[a.Op].Get()
 	c.job = j
 	shape, repeatable := shapeOf(c.scope, a)
-	if repeatable && shape == j.shape {
+	if repeatable && shape == j.shape && a.Algorithm == j.forced {
 		c.descriptor, c.digest = j.descriptor, j.digest
 		return j.take(a)
 	}
@@ -66,7 +68,7 @@ func (g *Group) ready(c *call) error {
 		return err
 	}
 	if c.digest = c.hash(); repeatable {
-		j.shape, j.descriptor, j.digest = shape, c.descriptor, c.digest
+		j.shape, j.forced, j.descriptor, j.digest = shape, a.Algorithm, c.descriptor, c.digest
 		j.descriptor.counts = nil // That memory is the call's.
 	}
 	return nil
@@ -95,11 +97,26 @@ func (j *job) span(step *algorithms.Step) algorithms.Span {
 	return j.layout.Src[step.Block]
 }
 
+// count returns how many elements of a block fall in a chunk.
+func (j *job) count(span algorithms.Span, chunk int) int {
+	return max(0, min(j.chunkLen, span.Len-chunk*j.chunkLen))
+}
+
+// size returns the bytes in one chunk of a step's value.
+func (j *job) size(step *algorithms.Step, chunk int) int32 {
+	if step.Partial {
+		return int32(j.partialSize * j.count(j.span(step), chunk))
+	}
+	return int32(j.elemSize * j.count(j.span(step), chunk))
+}
+
 func (j *job) countChunks() {
+	j.firstSizes = j.firstSizes[:0]
 	j.chunks, j.expected = 1, slices.Grow(j.expected[:0], len(j.route.Peers))[:len(j.route.Peers)]
 	clear(j.expected)
 	for i := range j.route.Steps {
 		step := &j.route.Steps[i]
+		j.firstSizes = append(j.firstSizes, j.size(step, 0))
 		if length := j.span(step).Len; length > j.chunkLen && step.Kind != algorithms.Gate {
 			chunks := (length + j.chunkLen - 1) / j.chunkLen
 			if j.chunks = max(j.chunks, chunks); step.Kind == algorithms.Receive {

@@ -35,14 +35,9 @@ func (c *collective) lane(chunk int) *lane { return &c.lanes[chunk&(len(c.lanes)
 
 func (c *collective) cell(at cellRef) *cell { return &c.lane(at.chunk).cells[at.step] }
 
-// count returns how many elements of a block fall in a chunk.
-func (c *collective) count(span algorithms.Span, chunk int) int {
-	return max(0, min(c.chunkLen, span.Len-chunk*c.chunkLen))
-}
-
 // part returns one chunk of a block of a buffer.
 func (c *collective) part(buffer []byte, span algorithms.Span, chunk int) []byte {
-	count := c.count(span, chunk)
+	count := c.job.count(span, chunk)
 	if count == 0 {
 		return nil
 	}
@@ -63,15 +58,17 @@ func (c *collective) waits(step *algorithms.Step) int32 {
 }
 
 func (c *collective) openLane() {
-	chunk, steps := c.opened, c.route.Steps
+	chunk, steps, j := c.opened, c.route.Steps, c.job
 	l := c.lane(chunk)
-	l.cells, l.pending = slices.Grow(l.cells[:0], len(steps))[:len(steps)], len(steps)
+	cells := slices.Grow(l.cells[:0], len(steps))[:len(steps)]
+	l.cells, l.pending = cells, len(steps)
 	for i := range steps {
-		cell, step, width := &l.cells[i], &steps[i], c.elemSize
-		if step.Partial {
-			width = c.partialSize
+		cell, step := &cells[i], &steps[i]
+		if cell.waits, cell.uses, cell.done = c.waits(step), step.Uses, false; chunk == 0 {
+			cell.size = j.firstSizes[i]
+		} else {
+			cell.size = j.size(step, chunk)
 		}
-		cell.waits, cell.uses, cell.done, cell.size = c.waits(step), step.Uses, false, int32(width*c.count(c.span(step), chunk))
 	}
 	c.opened++
 	for i := range steps {
@@ -104,7 +101,9 @@ func (c *collective) complete(at cellRef) {
 			}
 		}
 	}
-	c.signal(at.chunk, step.Next)
+	if len(step.Next) > 0 {
+		c.signal(at.chunk, step.Next)
+	}
 	if c.inPlace {
 		c.signal(at.chunk, step.Overwriter)
 	}

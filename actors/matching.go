@@ -43,7 +43,7 @@ func (g *Group) deliver(c *call, p *env.Packet) {
 	case stage < c.job.stage:
 		c.early = append(c.early, p)
 	case stage == c.job.stage && c.worker != nil:
-		g.node.system.Root.Send(c.worker.pid, p)
+		c.worker.mailbox.PostUserMessage(p)
 	default:
 		p.Release()
 	}
@@ -52,6 +52,6 @@ func (g *Group) deliver(c *call, p *env.Packet) {
 func (g *Group) announce(p *arriving) {
 	c := g.calls.find(callKey{p.Stream, p.Sequence})
 	if c != nil && c.worker != nil && p.Digest == c.digest && p.Transfer&lengthsStage == c.job.stage && int(p.From) < g.Size() {
-		g.node.system.Root.Send(c.worker.pid, p)
+		c.worker.mailbox.PostUserMessage(p)
 	}
 }

@@ -130,6 +130,13 @@ func (n *node) props(a actor.Actor) *actor.Props {
 	return actor.PropsFromProducer(func() actor.Actor { return a }, actor.WithMailbox(n.Mailbox))
 }
 
+// spawnHot also returns the actor's mailbox. Posting to that is what a send to the PID
+// comes down to, and saves a tenth of a small call's time.
+func (n *node) spawnHot(parent actor.Context, a actor.Actor, prefix string) (*actor.PID, actor.Mailbox) {
+	mailbox := n.Mailbox()
+	return parent.SpawnPrefix(n.props(a).Configure(actor.WithMailbox(func() actor.Mailbox { return mailbox })), prefix), mailbox
+}
+
 func (n *node) send(to *actor.PID, message any) {
 	if !n.stopped {
 		n.system.Root.Send(to, message)

@@ -57,7 +57,7 @@ func (n *node) returnFrame(f *env.Outgoing) {
 	case owner.sending == f:
 		owner.sending = nil
 	default:
-		n.system.Root.Send(owner.pid, f)
+		owner.mailbox.PostUserMessage(f)
 	}
 }
 

@@ -147,7 +147,7 @@ func (t *task) Begin() {
 		(*Request)(t).reply(ErrClosed)
 		return
 	}
-	t.group.node.system.Root.Send(t.group.pid, (*Request)(t))
+	t.group.mailbox.PostUserMessage((*Request)(t))
 }
 
 func (t *task) Cancel() { t.group.node.send(t.group.pid, (*cancel)(t)) }

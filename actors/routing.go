@@ -44,7 +44,7 @@ func (n *node) route(to uint32, message any) {
 		g = n.groups[to]
 	}
 	if g != nil && !g.closed {
-		n.system.Root.Send(g.pid, message)
+		g.mailbox.PostUserMessage(message)
 		return
 	}
 	held, reserved := n.unrouted[to]

@@ -88,14 +88,17 @@ func (h *Header) Encode(b *[HeaderSize]byte) {
 	le.PutUint32(b[atLength:], padded(h.Length))
 }
 
+// wrongTags returns the bits in which one word of a header differs from what the tags demand.
+func wrongTags(b *[HeaderSize]byte, word int) uint64 {
+	return le.Uint64(b[8*word:])&le.Uint64(tagMask[8*word:]) ^ le.Uint64(blank[8*word:])
+}
+
 var errNotAFrame = errors.New("bytes on the link are not a frame")
 
 // Decode reads a header in the one layout that Encode writes.
 func (h *Header) Decode(b *[HeaderSize]byte) error {
-	var wrong uint64
-	for i := 0; i < HeaderSize; i += 8 {
-		wrong |= le.Uint64(b[i:])&le.Uint64(tagMask[i:]) ^ le.Uint64(blank[i:])
-	}
+	wrong := wrongTags(b, 0) | wrongTags(b, 1) | wrongTags(b, 2) | wrongTags(b, 3) |
+		wrongTags(b, 4) | wrongTags(b, 5) | wrongTags(b, 6) | wrongTags(b, 7)
 	length := le.Uint32(b[atLength:])
 	h.Length = unpadded(length)
 	h.Kind = Frame_Kind(b[atKind])

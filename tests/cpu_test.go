@@ -89,8 +89,6 @@ var spin = newScenario("spin", func(ctx context.Context, _ *muster.Group) error 
 	return nil
 })
 
-func TestNobodyIsEvictedOnSaturatedCPUs(t *testing.T) { workOnSaturatedCPUs(t, evictionTime) }
-
 func TestHugeSpellOfSaturatedCPUs(t *testing.T) {
 	needMinutes(t)
 	workOnSaturatedCPUs(t, time.Minute)

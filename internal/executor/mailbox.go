@@ -56,11 +56,11 @@ func (e *Executor) drainUntilPanic() {
 			e.current = e.system.Pop()
 			e.current.to.handleSystem(e.current.message)
 		case e.user.Len() > 0:
-			e.current = e.user.Pop()
-			if m := e.current.to; m.suspended {
-				m.held = append(m.held, e.current)
+			d := e.user.Pop()
+			if e.current = d; d.to.suspended {
+				d.to.held = append(d.to.held, d)
 			} else {
-				m.invoker.InvokeUserMessage(e.current.message)
+				d.to.invoker.InvokeUserMessage(d.message)
 			}
 		default:
 			e.current = delivery{}

@@ -16,7 +16,9 @@ type packet struct {
 
 func (l *link) newPacket() *packet {
 	p := l.network.packets.Get()
-	p.link, p.Lease = l, p
+	if p.link = l; p.Lease == nil {
+		p.Lease = p
+	}
 	return p
 }
 
