@@ -255,10 +255,35 @@ func TestAClientsSharedMemoryIsOverwrittenOnlyInPlace(t *testing.T) {
 		err = sums(of(1), 2)
 		m.InPlace = true
 		err = errors.Join(err, sums(of(2), 2))
-		// A call that is given up cuts the node off from the memory, which then works like any other.
 		cancelled, cancel := context.WithCancel(ctx)
 		cancel()
 		_, _ = c.Call(cancelled, m)
 		return errors.Join(err, sums(of(2), 2), c.Close(), equal(m.Data, of(2)))
+	})
+}
+
+func TestOneRequestsDeadlineLeavesAnotherAlone(t *testing.T) {
+	live(t, 1, muster.Config{Serve: true}, func(ctx context.Context, g *muster.Group) error {
+		c, err := dial(ctx, g, client.Config{Transport: "tcp"})
+		if err != nil {
+			return err
+		}
+		done := make(chan error)
+		go func() {
+			_, err := c.Call(ctx, &request{Operation: messages.Operation_BROADCAST, Data: make([]byte, 256<<20/slowdown)})
+			done <- err
+		}()
+		for {
+			short, cancel := context.WithTimeout(ctx, time.Microsecond)
+			_, _ = c.Status(short, 1)
+			cancel()
+			select {
+			case err := <-done:
+				var none context.Context
+				_, refusal := c.Call(none, sumRequest(1))
+				return errors.Join(err, says(refusal, "the context is nil"), c.Close())
+			default:
+			}
+		}
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -17,8 +18,10 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// verdictWithin is how long after a deadline the node's list of missing ranks is waited for.
+// verdictWithin is how long the node's answer is waited for once a context has ended. It lists any missing ranks.
 const verdictWithin = 90 * time.Millisecond
+
+var errNoContext = errors.New("muster: the context is nil")
 
 type reply struct {
 	*messages.Parcel
@@ -28,6 +31,10 @@ type reply struct {
 // Call makes one call on the node's rank. Its error is a *messages.CollectiveError.
 // The context's deadline serves as the request's timeout.
 func (c *Client) Call(ctx context.Context, request *messages.CollectiveRequest) (*messages.CollectiveResponse, error) {
+	if ctx == nil {
+		ctx, request = context.Background(), withoutData(context.Background(), cmp.Or(request, &messages.CollectiveRequest{}))
+		request.Refusal = "the context is nil"
+	}
 	response, failure := (*rank)(c).Start(ctx, request)()
 	if failure != nil {
 		return nil, failure
@@ -38,6 +45,9 @@ func (c *Client) Call(ctx context.Context, request *messages.CollectiveRequest) 
 // Status returns the view, what each member is doing, and who is being waited for.
 // It lists up to so many finished calls of each group.
 func (c *Client) Status(ctx context.Context, calls int) (*messages.Status, error) {
+	if ctx == nil {
+		return nil, errNoContext
+	}
 	return (*rank)(c).Status(ctx, &messages.StatusRequest{Calls: uint32(max(0, calls))})
 }
 
@@ -78,14 +88,14 @@ func withoutData(ctx context.Context, m *messages.CollectiveRequest) *messages.C
 		return true
 	})
 	if bare.Data = nil; errors.Is(ctx.Err(), context.Canceled) {
-		bare.Timeout = durationpb.New(0) // Or the call might be done before the cancellation is read.
+		bare.Refusal = ctx.Err().Error() // Or the call might be done before the cancellation is read.
 	} else if deadline, ok := ctx.Deadline(); ok && (m.Timeout == nil || time.Until(deadline) < m.Timeout.AsDuration()) {
 		bare.Timeout = durationpb.New(max(0, time.Until(deadline)))
 	}
 	for _, text := range []*string{&bare.Name, &bare.Algorithm, &bare.Refusal} {
 		*text = strings.ToValidUTF8(*text, "\ufffd") // Or protobuf would refuse the whole request.
 	}
-	return bare
+	return proto.CloneOf(bare) // It may be written after the call has returned.
 }
 
 // exchange sends a parcel. The function that it returns must be called: that waits, and has use called on a good reply.
@@ -104,24 +114,24 @@ func (c *Client) exchange(ctx context.Context, p *messages.Parcel, data []byte) 
 	}
 	staged := c.conn.Stage(data)
 	p.Overwrite = !staged.Lent() || p.GetRequest().GetInPlace()
-	if err := c.conn.Send(ctx, p, staged); err != nil {
-		c.end(err)
-	}
+	c.conn.Send(ctx, p, staged)
 	return func(use func(reply)) *messages.CollectiveError {
 		got, answered := c.await(ctx, p.Id, replies)
-		if got.Parcel == nil && staged.Lent() && p.Overwrite {
-			c.conn.Revoke(staged) // The node may still be writing.
+		if got.Parcel == nil && staged.Lent() {
+			c.conn.Revoke(staged) // The node may still be reading, or writing.
 		}
 		if !answered {
 			// The node's reply still comes, and may hold shared memory.
 			go func() { c.finish(staged, <-replies) }()
-			return gateway.Describe(fmt.Errorf("muster: request to the member at %q: %w", c.address, ctx.Err()))
+			return c.contextError(ctx)
 		}
 		defer c.finish(staged, got)
 		if got.Parcel == nil {
 			return c.closedError()
 		}
-		if failure := got.GetError(); failure != nil {
+		if failure := got.GetError(); failure != nil && errors.Is(ctx.Err(), context.Canceled) {
+			return c.contextError(ctx)
+		} else if failure != nil {
 			return failure
 		}
 		if got.Overwrite {
@@ -140,10 +150,7 @@ func (c *Client) await(ctx context.Context, id uint64, replies <-chan reply) (go
 	case <-ctx.Done():
 	}
 	if errors.Is(ctx.Err(), context.Canceled) {
-		c.users.Go(func() {
-			_ = c.conn.Send(context.Background(), &messages.Parcel{Id: id, Body: &messages.Parcel_Cancel{Cancel: true}}, parcel.Data{})
-		})
-		return got, false
+		c.conn.Post(&messages.Parcel{Id: id, Body: &messages.Parcel_Cancel{Cancel: true}})
 	}
 	select {
 	case got = <-replies:
@@ -154,8 +161,8 @@ func (c *Client) await(ctx context.Context, id uint64, replies <-chan reply) (go
 }
 
 func (c *Client) finish(staged parcel.Data, got reply) {
-	c.conn.Release(context.Background(), staged)
-	c.conn.Release(context.Background(), got.data)
+	c.conn.Release(staged)
+	c.conn.Return(got.data)
 	c.users.Done()
 }
 
@@ -195,4 +202,8 @@ func (c *Client) closedError() *messages.CollectiveError {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return &messages.CollectiveError{Code: messages.CollectiveError_CLOSED, Text: fmt.Sprintf("muster: request to the member at %q: %v", c.address, c.ended)}
+}
+
+func (c *Client) contextError(ctx context.Context) *messages.CollectiveError {
+	return gateway.Describe(fmt.Errorf("muster: request to the member at %q: %w", c.address, ctx.Err()))
 }

@@ -66,6 +66,9 @@ func Local() []string { return host.LocalMembers() }
 
 // Dial connects to a node, and waits until that has joined its group.
 func Dial(ctx context.Context, config Config) (*Client, error) {
+	if ctx == nil {
+		return nil, errNoContext
+	}
 	given := cmp.Or(strings.TrimSpace(config.Address), host.Variable("NODE"))
 	config.Address = cmp.Or(given, DefaultAddress)
 	c, err := dial(ctx, config)
@@ -165,7 +168,8 @@ func (c *Client) Size() int { return int(c.welcome.Size) }
 
 // Alloc returns zeroed memory that a node on this host reads with no copy, when a request's
 // data starts there. With in_place it writes the result there too. The memory lasts until
-// Free, and must not be touched afterwards.
+// Free, and must not be touched afterwards. If a call on it ends with no word from the
+// node, it is swapped for a private copy, and from then on travels like any other.
 func (c *Client) Alloc(size int) []byte { return c.conn.Lend(max(0, size)) }
 
 // Free gives back what Alloc returned.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -132,13 +133,18 @@ var namedSum = clientScenario("a named sum", func(c *client.Client, ask asker) e
 	return errors.Join(err, checkSum(sum.GetData(), c.Size()))
 })
 
-// awaitCalls polls a node until its rank's status shows so many running calls, or finished ones.
+func (n runningNode) dial(t *testing.T) *client.Client {
+	c, err := client.Dial(t.Context(), client.Config{Address: n.address, Secret: strings.TrimPrefix(nodeSecret, "MUSTER_SECRET=")})
+	must(t, err)
+	t.Cleanup(func() { must(t, c.Close()) })
+	return c
+}
+
+// awaitCalls polls a node until its rank's status shows so many running calls, and finished ones.
 func (n runningNode) awaitCalls(t *testing.T, running, finished int) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	c, err := client.Dial(ctx, client.Config{Address: n.address, Secret: strings.TrimPrefix(nodeSecret, "MUSTER_SECRET=")})
-	must(t, err)
-	defer func() { must(t, c.Close()) }()
+	c := n.dial(t)
 	for {
 		status, err := c.Status(ctx, 10)
 		must(t, err)
@@ -158,6 +164,54 @@ func TestAClientThatDiesFailsOnlyItsOwnCall(t *testing.T) {
 	nodes[1].runClient(t, namedSum, "MUSTER_TEST_NAME=a").exits(1).expect(`ABORTED: .*failed on rank 0: .*its client went away`)
 	allSucceed(t, []*process{spared, nodes[1].runClient(t, namedSum, "MUSTER_TEST_NAME=b")})
 	allSucceed(t, []*process{nodes[0].runClient(t, namedSum, "MUSTER_TEST_NAME=a"), nodes[1].runClient(t, namedSum, "MUSTER_TEST_NAME=a")})
+}
+
+func TestSharedMemoryIsTheCallersAgainEvenIfItsNodeIsStopped(t *testing.T) {
+	const size = 1 << 20
+	nodes := runNodes(t, 2)
+	c, other := nodes[0].dial(t), nodes[1].dial(t)
+	for _, inPlace := range []bool{false, true} {
+		memory := c.Alloc(2 * size)
+		copy(memory, slices.Concat(payload(0, size), payload(5, size)))
+		m := sumOfBytes(memory[:size])
+		m.InPlace = inPlace
+		nodes[0].signal(syscall.SIGSTOP)
+		nodes[0].awaitStopped(t)
+		short, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
+		if _, err := c.Call(short, m); err == nil {
+			t.Fatal("a stopped node answered")
+		}
+		cancel()
+		copy(memory, payload(7, size))
+		nodes[0].signal(syscall.SIGCONT)
+		// The node still makes the call, on the data that it was given.
+		sum, err := other.Call(t.Context(), sumOfBytes(payload(1, size)))
+		must(t, errors.Join(err, checkSum(sum.GetData(), 2), checkPayload(memory[:size], 7), checkPayload(memory[size:], 5)))
+		c.Free(memory)
+	}
+}
+
+func (n runningNode) awaitStopped(t *testing.T) {
+	var status syscall.WaitStatus
+	_, err := syscall.Wait4(n.cmd.Process.Pid, &status, syscall.WUNTRACED, nil)
+	must(t, err)
+}
+
+func TestFreeingTheMemoryOfACancelledCallDoesNoHarm(t *testing.T) {
+	nodes := runNodes(t, 2)
+	c := nodes[0].dial(t)
+	for round := range 10 {
+		m := sumOfBytes(c.Alloc(32 << 20))
+		m.InPlace = true
+		other := nodes[1].dial(t)
+		answered := other.ActorSystem().Root.RequestFuture(other.PID(), sumOfBytes(make([]byte, len(m.Data))), time.Minute)
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Duration(4*round)*time.Millisecond, cancel)
+		_, _ = c.Call(ctx, m)
+		c.Free(m.Data)
+		must(t, answered.Wait())
+	}
+	allSucceed(t, []*process{nodes[0].runClient(t, namedSum), nodes[1].runClient(t, namedSum)})
 }
 
 func fetch(t *testing.T, address, path string) string {

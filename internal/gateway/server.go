@@ -74,6 +74,7 @@ func (s *Server) serve(conn net.Conn, slots chan struct{}) {
 	c := &session{Server: s, conn: parcel.New(conn), open: make(map[uint64]context.CancelFunc)}
 	defer c.conn.Free()
 	defer c.conn.Close()
+	defer context.AfterFunc(s.writing, c.conn.Close)()
 	select {
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
@@ -150,8 +151,9 @@ func (c *session) request(ctx context.Context, p *messages.Parcel, m *messages.C
 	c.replies.Go(func() {
 		response, failure := call.wait()
 		c.cancel(p.Id)
+		c.conn.Release(data)
 		if failure != nil {
-			c.conn.Release(c.writing, result)
+			c.conn.Release(result)
 			c.fail(p.Id, failure)
 		} else {
 			reply.Body = &messages.Parcel_Response{Response: response}
@@ -190,5 +192,5 @@ func (c *session) fail(id uint64, failure *messages.CollectiveError) {
 }
 
 func (c *session) send(p *messages.Parcel, data parcel.Data) {
-	_ = c.conn.Send(c.writing, p, data) // A broken connection shows in Receive.
+	c.conn.Send(context.Background(), p, data)
 }

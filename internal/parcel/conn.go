@@ -11,11 +11,9 @@ import (
 	"io"
 	"net"
 	"sync"
-	"time"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/encoding/protowire"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/messages"
 )
@@ -26,8 +24,6 @@ const (
 	// maxParcel bounds a message without its data. The status of a large view is the longest.
 	maxParcel = 64 << 20
 	chunkSize = 1 << 20
-	// stuckAfter is how long a write may stay blocked once its context has ended.
-	stuckAfter = 100 * time.Millisecond
 )
 
 // ErrAbandoned says that the sender gave up partway through a parcel's data. The connection is still good.
@@ -35,17 +31,20 @@ var ErrAbandoned = errors.New("the sender gave up on the request")
 
 // Conn is one end of a connection. Any goroutine may send, and one may receive.
 type Conn struct {
-	conn net.Conn
-	in   *bufio.Reader
-	// turn is held while writing.
-	turn    chan struct{}
+	conn    net.Conn
+	in      *bufio.Reader
 	regions *regions // nil unless both ends are on one host
 	close   func()
+
+	mu sync.Mutex
+	// lastSend is closed once the latest parcel has been written.
+	lastSend chan struct{}
 }
 
 // New takes over an authenticated connection.
 func New(conn net.Conn) *Conn {
-	c := &Conn{conn: conn, turn: make(chan struct{}, 1)}
+	c := &Conn{conn: conn, lastSend: make(chan struct{})}
+	close(c.lastSend)
 	var source io.Reader = conn
 	if local, ok := conn.(*net.UnixConn); ok {
 		c.regions = newRegions(local)
@@ -61,6 +60,10 @@ func (c *Conn) Close() { c.close() }
 
 // Free gives back the shared memory, once the connection is closed and no Data is in use.
 func (c *Conn) Free() {
+	c.mu.Lock()
+	writing := c.lastSend
+	c.mu.Unlock()
+	<-writing
 	if c.regions != nil {
 		c.regions.unmapAll()
 	}
@@ -88,7 +91,7 @@ func (c *Conn) Allocate(size int) Data {
 
 // Stage copies data to shared memory, if that is how it should travel.
 func (c *Conn) Stage(data []byte) Data {
-	if r := c.regions.lentAt(data); r != nil && !r.revoked.Load() {
+	if r := c.regions.useLent(data); r != nil {
 		return Data{Bytes: data, own: r, lent: true}
 	}
 	if r := c.regions.take(len(data)); r != nil {
@@ -97,76 +100,27 @@ func (c *Conn) Stage(data []byte) Data {
 	return Data{Bytes: data}
 }
 
-// Release ends the use of data: this end's own, or what the other end sent and now may use again.
-func (c *Conn) Release(ctx context.Context, d Data) {
-	switch {
-	case d.lent:
-	case d.own != nil:
-		c.regions.put(d.own.id)
-	case d.theirs != 0:
-		_ = c.Send(ctx, &messages.Parcel{Body: &messages.Parcel_Release{Release: d.theirs}}, Data{}) // A broken connection shows in Receive.
-	}
-}
-
-// Send writes a parcel and its data. If the context ends between two chunks the rest is
-// abandoned, as is data over the limit; the receiver hears of that, and Send succeeds.
-// A write that stays blocked after the context has ended closes the connection.
-func (c *Conn) Send(ctx context.Context, p *messages.Parcel, d Data) error {
-	done := make(chan struct{})
-	defer close(done)
-	defer context.AfterFunc(ctx, func() {
-		select {
-		case <-done:
-		case <-time.After(stuckAfter):
-			c.Close()
-		}
-	})()
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
-	err := c.write(ctx, p, d)
-	if err != nil {
-		c.Close()
-	}
-	return err
-}
-
-func delimited(to []byte, p *messages.Parcel) ([]byte, error) {
-	return proto.MarshalOptions{}.MarshalAppend(protowire.AppendVarint(to, uint64(proto.Size(p))), p)
-}
-
-func (c *Conn) write(ctx context.Context, p *messages.Parcel, d Data) (err error) {
-	var head []byte
-	for _, id := range c.regions.trim() {
-		head, _ = delimited(head, &messages.Parcel{Body: &messages.Parcel_Forget{Forget: id}})
-	}
-	if p.DataLength = uint64(len(d.Bytes)); d.own != nil {
-		p.Region = d.own.id
-	}
-	if head, err = delimited(head, p); err != nil {
-		return err
-	}
+// Release ends a use of data, this end's or the other's.
+func (c *Conn) Release(d Data) {
 	if d.own != nil {
-		return c.regions.write(head, d.own)
+		c.regions.put(d.own.id)
+	} else if d.theirs != 0 {
+		c.regions.unuse(d.theirs, false)
 	}
-	for rest := d.Bytes; len(head) > 0 || len(rest) > 0; head = nil {
-		piece := rest[:min(len(rest), chunkSize)]
-		if rest = rest[len(piece):]; len(piece) > 0 {
-			if ctx.Err() != nil || len(d.Bytes) > MaxData {
-				piece, rest = nil, nil
-			}
-			head = appendChunkHeader(head, len(piece))
-		}
-		if _, err := (&net.Buffers{head, piece}).WriteTo(c.conn); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
-// appendChunkHeader starts a delimited Chunk, so that its data can follow uncopied. An empty one abandons the rest.
-func appendChunkHeader(to []byte, size int) []byte {
-	to = protowire.AppendVarint(to, uint64(protowire.SizeTag(1)+protowire.SizeBytes(size)))
-	return protowire.AppendVarint(protowire.AppendTag(to, 1, protowire.BytesType), uint64(size))
+// Return is Release, and also tells the other end if the data lay in one of its regions.
+func (c *Conn) Return(d Data) {
+	if c.Release(d); d.theirs != 0 {
+		c.Post(&messages.Parcel{Body: &messages.Parcel_Release{Release: d.theirs}})
+	}
+}
+
+// Post sends a parcel with no data, and does not wait for it to be written.
+func (c *Conn) Post(p *messages.Parcel) {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	c.Send(ctx, p, Data{})
 }
 
 // Receive returns the next parcel. Its data must be read or skipped before the one after.
@@ -180,7 +134,7 @@ func (c *Conn) Receive() (*messages.Parcel, error) {
 		case *messages.Parcel_Release:
 			c.regions.put(body.Release)
 		case *messages.Parcel_Forget:
-			c.regions.forget(body.Forget)
+			c.regions.unuse(body.Forget, true)
 		default:
 			return p, nil
 		}
@@ -193,8 +147,7 @@ func (c *Conn) Read(p *messages.Parcel) (Data, error) {
 		return Data{}, fmt.Errorf("a parcel announces %d bytes, and the limit is %d", p.DataLength, MaxData)
 	}
 	if p.Region != 0 {
-		memory, err := c.regions.find(p.Region, int(p.DataLength))
-		return Data{Bytes: memory, theirs: p.Region}, err
+		return c.regions.find(p.Region, int(p.DataLength))
 	}
 	data := make([]byte, p.DataLength)
 	rest := data
@@ -208,7 +161,8 @@ func (c *Conn) Read(p *messages.Parcel) (Data, error) {
 // Skip passes over the data of the parcel just received.
 func (c *Conn) Skip(p *messages.Parcel) error {
 	if p.Region != 0 {
-		_, err := c.regions.find(p.Region, 0)
+		d, err := c.regions.find(p.Region, 0)
+		c.Release(d)
 		return err
 	}
 	return c.chunks(p, func(size int) error {

@@ -3,8 +3,6 @@ package parcel
 import (
 	"slices"
 	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 // A region can be lent to the user, whose data then needs no copy. It stays mapped
@@ -17,7 +15,7 @@ func (c *Conn) Lend(size int) []byte {
 		return make([]byte, size)
 	}
 	c.regions.mu.Lock()
-	o.lent = true
+	o.lent = size
 	c.regions.mu.Unlock()
 	clear(o.memory[:size])
 	return o.memory[:size:size]
@@ -26,10 +24,13 @@ func (c *Conn) Lend(size int) []byte {
 // TakeBack ends the use of what Lend gave. It ignores any other memory.
 func (c *Conn) TakeBack(data []byte) {
 	r := c.regions
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if o := r.lentAt(data); o != nil {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if o.lent, o.busy = false, false; r.freed {
+		if o.lent, o.users = 0, o.users-1; r.freed {
 			o.free()
 			r.own = slices.DeleteFunc(r.own, func(other *region) bool { return other == o })
 		}
@@ -37,27 +38,39 @@ func (c *Conn) TakeBack(data []byte) {
 }
 
 func (r *regions) lentAt(data []byte) *region {
-	if r == nil {
-		return nil
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	for _, o := range r.own {
-		if o.lent && unsafe.SliceData(o.memory) == unsafe.SliceData(data) {
+		if o.lent > 0 && unsafe.SliceData(o.memory) == unsafe.SliceData(data) {
 			return o
 		}
 	}
 	return nil
 }
 
+// useLent returns the lent region that data starts, and counts one more use of it.
+func (r *regions) useLent(data []byte) *region {
+	if r == nil {
+		return nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	o := r.lentAt(data)
+	if o == nil || o.revoked {
+		return nil
+	}
+	o.users++
+	return o
+}
+
 // Lent reports whether the data is the user's own memory, and no copy of it.
 func (d Data) Lent() bool { return d.lent }
 
-// Revoke puts private memory under lent data, so that the other end can no longer write to it.
+// Revoke puts a private copy under lent data. The other end, which may not be done with
+// it, then neither sees what the user writes there nor writes there itself.
 func (c *Conn) Revoke(d Data) {
 	c.regions.mu.Lock()
 	defer c.regions.mu.Unlock()
-	d.own.revoked.Store(true)
-	const flags = unix.MAP_FIXED | unix.MAP_PRIVATE | unix.MAP_ANON
-	_, _ = unix.MmapPtr(-1, 0, unsafe.Pointer(&d.own.memory[0]), uintptr(len(d.own.memory)), unix.PROT_READ|unix.PROT_WRITE, flags)
+	if o := d.own; !o.revoked {
+		o.revoked = true
+		makePrivate(o.memory, o.lent)
+	}
 }

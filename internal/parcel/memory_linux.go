@@ -2,6 +2,7 @@ package parcel
 
 import (
 	"errors"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -32,4 +33,15 @@ func attach(fd int) ([]byte, error) {
 		return nil, errors.Join(errors.New("a descriptor is not a sealed region"), err)
 	}
 	return unix.Mmap(fd, 0, int(info.Size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+}
+
+// makePrivate replaces a shared mapping with private memory that has its first bytes.
+// If the process is out of memory for that, the mapping stays.
+func makePrivate(memory []byte, keep int) {
+	size := uintptr(len(memory))
+	private, err := unix.MmapPtr(-1, 0, nil, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err == nil {
+		copy(unsafe.Slice((*byte)(private), keep), memory)
+		_, _ = unix.MremapPtr(private, size, unsafe.Pointer(&memory[0]), size, unix.MREMAP_MAYMOVE|unix.MREMAP_FIXED)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -21,12 +20,21 @@ const (
 
 // region is shared memory that one end owns, and lends to the other with a parcel.
 type region struct {
-	id         uint64
-	memory     []byte
-	fd         int // until it has been sent
-	busy, lent bool
+	id     uint64
+	memory []byte
+	fd     int // until it has been sent
+	// users counts the parcels that use the region, and the user if it is lent.
+	users int
+	lent  int // how many bytes
 	// revoked says that the other end's mapping is no longer this memory.
-	revoked atomic.Bool
+	revoked bool
+}
+
+// foreign is one of the other end's regions. It stays mapped while in use, whatever that end says.
+type foreign struct {
+	memory    []byte
+	users     int
+	forgotten bool
 }
 
 // regions is both ends' shared memory, as one end has it mapped. Its methods accept nil,
@@ -38,14 +46,14 @@ type regions struct {
 	own    []*region
 	lastID uint64
 	freed  bool
-	theirs map[uint64][]byte
+	theirs map[uint64]*foreign
 	// arrived holds descriptors that have come, in the order of the parcels that will name them.
 	arrived []int
 	control []byte
 }
 
 func newRegions(conn *net.UnixConn) *regions {
-	return &regions{conn: conn, theirs: make(map[uint64][]byte), control: make([]byte, unix.CmsgSpace(4))}
+	return &regions{conn: conn, theirs: make(map[uint64]*foreign), control: make([]byte, unix.CmsgSpace(4))}
 }
 
 // take returns a free region for data of a size, or nil if the data should go in chunks.
@@ -56,8 +64,8 @@ func (r *regions) take(size int) *region {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	rounded := 1 << bits.Len(uint(size-1)) // Pages that are never touched cost nothing.
-	if i := slices.IndexFunc(r.own, func(o *region) bool { return !o.busy && !o.revoked.Load() && len(o.memory) == rounded }); i >= 0 {
-		r.own[i].busy = true
+	if i := slices.IndexFunc(r.own, func(o *region) bool { return o.users == 0 && !o.revoked && len(o.memory) == rounded }); i >= 0 {
+		r.own[i].users++
 		return r.own[i]
 	}
 	if len(r.own) >= maxRegions || r.freed {
@@ -68,7 +76,7 @@ func (r *regions) take(size int) *region {
 		return nil
 	}
 	r.lastID++
-	r.own = append(r.own, &region{id: r.lastID, memory: memory, fd: fd, busy: true})
+	r.own = append(r.own, &region{id: r.lastID, memory: memory, fd: fd, users: 1})
 	return r.own[len(r.own)-1]
 }
 
@@ -78,8 +86,8 @@ func (r *regions) put(id uint64) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if i := slices.IndexFunc(r.own, func(o *region) bool { return o.id == id }); i >= 0 {
-		r.own[i].busy = r.own[i].lent
+	if i := slices.IndexFunc(r.own, func(o *region) bool { return o.id == id && o.users > 0 }); i >= 0 {
+		r.own[i].users--
 	}
 }
 
@@ -92,8 +100,8 @@ func (r *regions) trim() (freed []uint64) {
 	defer r.mu.Unlock()
 	idle := 0
 	for i := len(r.own) - 1; i >= 0; i-- {
-		if o := r.own[i]; !o.busy {
-			if idle += len(o.memory); idle > maxIdleBytes || o.revoked.Load() {
+		if o := r.own[i]; o.users == 0 {
+			if idle += len(o.memory); idle > maxIdleBytes || o.revoked {
 				o.free()
 				freed, r.own = append(freed, o.id), slices.Delete(r.own, i, i+1)
 			}
@@ -111,11 +119,11 @@ func (o *region) free() {
 
 // write sends a parcel, with its region's descriptor the first time.
 func (r *regions) write(parcel []byte, o *region) error {
-	if o.fd >= 0 {
-		r.mu.Lock()
-		fd := o.fd
-		o.fd = -1
-		r.mu.Unlock()
+	r.mu.Lock()
+	fd := o.fd
+	o.fd = -1
+	r.mu.Unlock()
+	if fd >= 0 {
 		defer func() { _ = unix.Close(fd) }()
 		n, _, err := r.conn.WriteMsgUnix(parcel, unix.UnixRights(fd), nil)
 		if parcel = parcel[max(n, 0):]; err != nil || len(parcel) == 0 {
@@ -137,30 +145,47 @@ func (r *regions) Read(b []byte) (int, error) {
 	return max(n, 0), err
 }
 
-// find returns the start of one of the other end's regions.
-func (r *regions) find(id uint64, size int) ([]byte, error) {
+// find returns the start of one of the other end's regions, and counts a use of it.
+func (r *regions) find(id uint64, size int) (Data, error) {
 	if r == nil {
-		return nil, errors.New("a parcel from another host names shared memory")
+		return Data{}, errors.New("a parcel from another host names shared memory")
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	if r.theirs[id] == nil {
 		if len(r.arrived) == 0 {
-			return nil, errors.New("shared memory did not arrive; the limit on open files may be too low")
+			return Data{}, errors.New("shared memory did not arrive; the limit on open files may be too low")
 		}
 		memory, err := attach(r.arrived[0])
 		if r.arrived = r.arrived[1:]; err != nil {
-			return nil, err
+			return Data{}, err
 		}
-		r.theirs[id] = memory
+		r.theirs[id] = &foreign{memory: memory}
 	}
-	if size > len(r.theirs[id]) {
-		return nil, fmt.Errorf("a parcel has %d bytes in a region of %d", size, len(r.theirs[id]))
+	f := r.theirs[id]
+	if size > len(f.memory) {
+		return Data{}, fmt.Errorf("a parcel has %d bytes in a region of %d", size, len(f.memory))
 	}
-	return r.theirs[id][:size:size], nil
+	f.users++
+	return Data{Bytes: f.memory[:size:size], theirs: id}, nil
 }
 
-func (r *regions) forget(id uint64) {
-	if r != nil && r.theirs[id] != nil {
-		_ = unix.Munmap(r.theirs[id])
+// unuse ends one use of a foreign region, or else the other end's interest in it.
+func (r *regions) unuse(id uint64, forget bool) {
+	if r == nil {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f := r.theirs[id]
+	if f == nil {
+		return
+	}
+	if f.forgotten = f.forgotten || forget; !forget {
+		f.users--
+	}
+	if f.forgotten && f.users == 0 {
+		_ = unix.Munmap(f.memory)
 		delete(r.theirs, id)
 	}
 }
@@ -169,14 +194,15 @@ func (r *regions) unmapAll() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.own = slices.DeleteFunc(r.own, func(o *region) bool {
-		if !o.lent {
+		if o.lent == 0 {
 			o.free()
 		}
-		return !o.lent
+		return o.lent == 0
 	})
-	for id := range r.theirs {
-		r.forget(id)
+	for _, f := range r.theirs {
+		_ = unix.Munmap(f.memory)
 	}
+	clear(r.theirs)
 	for _, fd := range r.arrived {
 		_ = unix.Close(fd)
 	}
