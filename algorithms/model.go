@@ -15,20 +15,20 @@ type medium struct {
 // The figures for one host are fitted to the output of `muster tune` on a 2-core EPYC.
 // Those for a network are typical of a data centre, and are not measured.
 var (
-	sharedMemory = medium{latency: 510, send: 0.07, receive: 0.025}
-	loopback     = medium{latency: 1500, write: 3300, read: 3100, send: 0.08, receive: 0.15}
-	network      = medium{latency: 25000, write: 3300, read: 3100, send: 0.08, receive: 0.15}
+	sharedMemory = medium{latency: 300, send: 0.072, receive: 0.029}
+	loopback     = medium{latency: 1400, write: 3000, read: 3860, send: 0.111, receive: 0.099}
+	network      = medium{latency: 25000, write: 3000, read: 3860, send: 0.111, receive: 0.099}
 )
 
 const (
 	// sharing is how fully a rank pays for the others on its core: the scheduler moves some away.
-	sharing       = 0.92
-	perFrame      = 125   // at each end
-	perByteFolded = 0.015 // for each operand
-	perByteCopied = 0.045
+	sharing       = 0.41
+	perFrame      = 78     // at each end
+	perByteFolded = 0.0142 // for each operand
+	perByteCopied = 0.035
 	perByteOnWire = 0.8 // 10 Gbit/s
 	// perSwitch is the price of each rank that must have a turn on a core before a waiting one.
-	perSwitch = 1650
+	perSwitch = 1900
 )
 
 // load is time as a function of a chunk's size.

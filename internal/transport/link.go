@@ -47,6 +47,7 @@ func (l *link) Send(f *env.Outgoing) {
 }
 
 func (l *link) giveBack(f *env.Outgoing, outcome env.Outcome) {
+	l.network.traffic += int(f.Length)
 	f.Outcome = outcome
 	l.handler.Sent(f)
 }

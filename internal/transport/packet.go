@@ -31,6 +31,7 @@ func (p *packet) keep(have []byte) {
 
 // Release implements env.Packet's lease.
 func (p *packet) Release() {
+	p.link.network.traffic += int(p.Length)
 	p.link.handler.Released(&p.Packet)
 	if p.rings != nil {
 		p.released = true

@@ -14,7 +14,10 @@ const (
 	// then far better, since the kernel lets a process that wakes go first.
 	lateYield  = time.Millisecond
 	lateStreak = 3
-	sleepyFor  = 50 * time.Millisecond
+	sleepyFor  = 20 * time.Millisecond
+	// But ranks in a large transfer keep each other waiting as long, and sleeping would halve
+	// their pace. So this much traffic earns a yield another try.
+	bulk = 4 << 20
 )
 
 // waiting decides what a rank does with its core between polls.
@@ -26,6 +29,7 @@ type waiting struct {
 	epoch       time.Time
 	shared      bool
 	late        float64
+	traffic     int // bytes, in both directions
 	sleepyUntil time.Duration
 }
 
@@ -56,6 +60,9 @@ func (p *Poller) Pause(turns int) bool {
 
 func (w *waiting) yield() bool {
 	before := time.Since(w.epoch)
+	if w.traffic >= bulk {
+		w.traffic, w.late, w.sleepyUntil = 0, max(0, w.late-1), 0
+	}
 	if before < w.sleepyUntil {
 		return false
 	}
