@@ -76,5 +76,8 @@ func (f *groupFlags) inGroup(cmd *cobra.Command, work func(context.Context, *mus
 	if err != nil {
 		return err
 	}
-	return errors.Join(work(cmd.Context(), g), g.Close())
+	if err = bench.Settle(cmd.Context(), g); err == nil {
+		err = work(cmd.Context(), g)
+	}
+	return errors.Join(err, g.Close())
 }

@@ -67,6 +67,20 @@ func Sizes(op string, asked []int) []int {
 	return asked
 }
 
+// settleFor outlasts the gossip and the garbage collection that follow Join.
+const settleFor = 50 * time.Millisecond
+
+// Settle keeps the ranks busy until their start-up is over, so that it is not timed as part of the first size.
+func Settle(ctx context.Context, g *muster.Group) error {
+	for start, over := time.Now(), []bool{false}; !over[0]; {
+		over[0] = time.Since(start) > settleFor
+		if err := muster.AllReduce(ctx, g, over, over, muster.Or); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Measure times one of Ops at one size. Every rank calls it, and gets the same row.
 func Measure(ctx context.Context, g *muster.Group, op string, bytes int, options ...muster.Option) (Row, error) {
 	rows, err := caseOf(op).race(ctx, g, bytes, options)
