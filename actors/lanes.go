@@ -37,7 +37,7 @@ func (c *collective) cell(at cellRef) *cell { return &c.lane(at.chunk).cells[at.
 
 // part returns one chunk of a block of a buffer.
 func (c *collective) part(buffer []byte, span algorithms.Span, chunk int) []byte {
-	count := c.job.count(span, chunk)
+	count := c.count(span, chunk)
 	if count == 0 {
 		return nil
 	}
