@@ -62,7 +62,7 @@ func (r request) send(ctx context.Context, g *Group, options []Option) error {
 // sendForParts has the call allocate its result as one slice, and returns each rank's share of it.
 func sendForParts[T Element](ctx context.Context, g *Group, r request, options []Option) ([][]T, error) {
 	var parts [][]T
-	if g != nil && g.actor != nil && r.Op.Writes(g.Rank(), r.Root) {
+	if g.check(context.Background()) == nil && r.Op.Writes(g.Rank(), r.Root) {
 		parts = make([][]T, g.Size())
 	}
 	r.Allocate = func(counts []int) ([]byte, error) {

@@ -25,13 +25,13 @@ func (g *Group) Metrics() (m Metrics) {
 	n := g.node
 	n.do(func() {
 		n.timed = true
+		running := 0
 		for _, g := range n.groupList {
 			for c := range g.calls.all() {
 				n.charge(c) // A call that is stuck shows before it ends.
 			}
-			m.Running += g.active
+			running += g.active
 		}
-		running := m.Running
 		m = n.metrics
 		m.Running, m.Links, m.Lost, m.Open = running, n.links, len(n.world.goneList), n.leaving == nil
 	})

@@ -35,7 +35,7 @@ func (g *Group) describe(c *call) error {
 		c.count = unknown
 		return g.prepareLengths(c)
 	}
-	shares, err := g.shares(a, j.elemSize)
+	shares, err := g.shares(a, c.scope.rank, j.elemSize)
 	if err != nil {
 		return err
 	}
@@ -64,12 +64,12 @@ func (j *job) findReduction(a *Arguments) (err error) {
 }
 
 // shares returns the lengths that the arguments imply.
-func (g *Group) shares(a *Arguments, elemSize int) (algorithms.Shares, error) {
+func (g *Group) shares(a *Arguments, rank, elemSize int) (algorithms.Shares, error) {
 	src, dst := len(a.Src)/elemSize, len(a.Dst)/elemSize
 	switch {
 	case a.Uneven:
 		return algorithms.Shares{Counts: a.Counts}, g.checkCounts("counts", a.Counts)
-	case a.Op == algorithms.Scatter, a.Op == algorithms.ReduceScatter, a.Receiving, a.Op == algorithms.Broadcast && g.rank != a.Root:
+	case a.Op == algorithms.Scatter, a.Op == algorithms.ReduceScatter, !a.Op.Reads(rank, a.Root):
 		return algorithms.Shares{Each: dst}, nil
 	case a.Op == algorithms.AllToAll && src%g.Size() != 0:
 		return algorithms.Shares{}, fmt.Errorf("src has %d elements, which do not divide among %d ranks", src, g.Size())

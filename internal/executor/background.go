@@ -31,7 +31,6 @@ func (l *Loop) background() {
 func (l *Loop) serve() {
 	for {
 		l.housekeep()
-		l.settle()
 		if l.turn() || l.advanced || l.visited {
 			patience := lingerFor
 			if l.advanced {

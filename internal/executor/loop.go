@@ -106,7 +106,6 @@ func (l *Loop) turn() (moved bool) {
 	}
 	if l.turns++; l.turns%turnsPerClockRead == 0 {
 		l.housekeep()
-		l.settle()
 	}
 	if moved || !l.Idle() {
 		l.settle()
@@ -132,6 +131,7 @@ func (l *Loop) housekeep() {
 		l.checked = now
 		l.links.Check()
 	}
+	l.settle()
 }
 
 // spin turns the loop until stop says so, or it has been idle for too long: at first, for patience.
