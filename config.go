@@ -28,8 +28,14 @@ const maxJobName = 256
 
 // Config says how a member finds its group. The zero value makes a group of one.
 type Config struct {
-	// Size is the number of members, up to 2,048.
+	// Size is the number of members in the first view, up to 2,048.
 	Size int
+	// MinSize is the fewest members that a later view needs. With fewer, Next waits for newcomers.
+	MinSize int
+	// MaxSize, if set, opens the group to newcomers, up to so many members. Any more wait in Join, as spares.
+	MaxSize int
+	// AllowMinority lets members go on without a quorum. A partition can then split the group for good.
+	AllowMinority bool
 	// Rank is the rank to take. If nil, one is assigned, next to the others of this host.
 	Rank *int
 	// Seeds are host:port addresses of members. One is enough, and it may start last.
@@ -70,7 +76,8 @@ type Config struct {
 
 	// RailAddresses are IP addresses of this host that the rails are dealt over.
 	RailAddresses []string
-	// JoinTimeout bounds Join, and CloseTimeout bounds Close.
+	// JoinTimeout bounds Join, and how long Next waits with no quorum or too few members.
+	// CloseTimeout bounds Close.
 	JoinTimeout, CloseTimeout time.Duration
 	// Logger gets progress and warnings. If nil, nothing is logged.
 	Logger *slog.Logger
@@ -89,7 +96,7 @@ type Config struct {
 
 func (c *Config) hostOptions() (host.Options, error) {
 	o := host.Options{
-		Size: cmp.Or(c.Size, 1), Rank: c.Rank, Seeds: c.Seeds, Listen: c.Listen, Advertise: c.Advertise,
+		Size: cmp.Or(c.Size, 1), MaxSize: c.MaxSize, Rank: c.Rank, Seeds: c.Seeds, Listen: c.Listen, Advertise: c.Advertise,
 		Job: c.Job, Launch: c.launch, Secret: c.Secret, Log: c.Logger,
 	}
 	var badLinks error
@@ -121,6 +128,10 @@ func (c *Config) checkNumbers() error {
 		return errors.New("the group's size is not set; give MUSTER_SIZE or Config.Size")
 	case size < 1 || size > membership.MaxSize:
 		return fmt.Errorf("size is %d, and must be from 1 to %d", size, membership.MaxSize)
+	case c.MinSize < 0 || c.MinSize > size:
+		return fmt.Errorf("the minimum size is %d, and must be from 1 to the size, %d", c.MinSize, size)
+	case c.MaxSize != 0 && (c.MaxSize < size || c.MaxSize > membership.MaxSize):
+		return fmt.Errorf("the maximum size is %d, and must be from the size, %d, to %d", c.MaxSize, size, membership.MaxSize)
 	case c.Rank != nil && (*c.Rank < 0 || *c.Rank >= size):
 		return fmt.Errorf("rank %d is outside a group of %d", *c.Rank, size)
 	case size > 1 && len(c.Seeds) == 0 && c.Listen == "":

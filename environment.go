@@ -34,6 +34,9 @@ func FromEnv() Config {
 	c.err = errors.Join(
 		badSecret,
 		parse(&c.Size, "SIZE", number, strconv.Atoi),
+		parse(&c.MinSize, "MIN_SIZE", number, strconv.Atoi),
+		parse(&c.MaxSize, "MAX_SIZE", number, strconv.Atoi),
+		parse(&c.AllowMinority, "ALLOW_MINORITY", "true or false", parseBool),
 		parse(&c.Rank, "RANK", number, parseRank),
 		parse((*algorithms.Hierarchy)(&c.Hierarchy), "HIERARCHY", "groups of ranks such as 0-3/4-7", algorithms.ParseHierarchy),
 		parse(&c.Rails, "RAILS", number, strconv.Atoi),
@@ -94,6 +97,8 @@ func parse[T any](field *T, name, form string, read func(string) (T, error)) (er
 	}
 	return nil
 }
+
+func parseBool(text string) (bool, error) { return strconv.ParseBool(strings.ToLower(text)) }
 
 func parseRank(text string) (*int, error) {
 	rank, err := strconv.Atoi(text)

@@ -10,7 +10,8 @@
 //
 // A call is right or returns an error, and the error names the ranks at fault. Every
 // rank gets the same bits. Once a call returns, nothing touches its buffers; after an
-// error, dst is undefined and the group can still be used.
+// error, dst is undefined and the group can still be used. When a member dies,
+// [Group.Next] gives the group of the survivors, and [RunSteps] does that for a whole job.
 package muster
 
 import (
@@ -36,7 +37,8 @@ type Group struct {
 }
 
 // Join finds the other members and returns once all have agreed on their ranks.
-// The context bounds only the wait.
+// If the group is running already and [Config.MaxSize] is set, it returns once this
+// member has been let in. The context bounds only the wait.
 func Join(ctx context.Context, config Config) (*Group, error) {
 	g, err := join(ctx, config)
 	if err != nil {
@@ -62,24 +64,27 @@ func join(ctx context.Context, config Config) (*Group, error) {
 	if err != nil {
 		return nil, err
 	}
+	limit := cmp.Or(config.JoinTimeout, DefaultJoinTimeout)
 	if world == nil {
-		limit := cmp.Or(config.JoinTimeout, DefaultJoinTimeout)
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w after %v", context.DeadlineExceeded, limit))
+		limited, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%w after %v", context.DeadlineExceeded, limit))
 		defer cancel()
-		if world, err = host.Start(ctx, options); err != nil {
+		if world, err = host.Start(limited, options); err != nil {
 			return nil, err
+		}
+		if config.MaxSize == 0 { // Otherwise the member may be a spare, which has no limit.
+			ctx = limited
 		}
 	}
 	m := &member{system: config.ActorSystem, fronts: make(map[*Group]*gateway.Front)}
-	m.world, err = m.wrap(actors.Join(ctx, world, actors.Config{
+	g, err := m.wrap(actors.Join(ctx, world, actors.Config{
 		Job: config.Job, Settings: tuning, Hierarchy: config.Hierarchy,
-		CloseTimeout: cmp.Or(config.CloseTimeout, DefaultCloseTimeout), Log: config.Logger,
+		MinSize: config.MinSize, MaxSize: config.MaxSize, AllowMinority: config.AllowMinority,
+		JoinTimeout: limit, CloseTimeout: cmp.Or(config.CloseTimeout, DefaultCloseTimeout), Log: config.Logger,
 	}))
 	if err == nil && world.Clients != nil {
-		m.server = gateway.Serve(m.world.gateway, world.Clients, world.Self, config.Serve, config.Logger)
+		m.server = gateway.Serve(g.gateway, world.Clients, world.Self, config.Serve, config.Logger)
 	}
-	return m.world, err
+	return g, err
 }
 
 var errNoContext = fmt.Errorf("%w: the context is nil", ErrInvalid)
@@ -125,9 +130,9 @@ func (g *Group) Subgroup(ctx context.Context, ranks []int) (*Group, error) {
 	return g.member.wrap(g.actor.Subgroup(ctx, ranks))
 }
 
-// Close waits for this rank's unfinished calls on the group. For the group from Join it
-// also closes every subgroup, waits until peers hold all that this rank has sent them,
-// and leaves. So a rank that finishes first never fails a slower one.
+// Close waits for this rank's unfinished calls on the group. For the whole group of any
+// view, old or new, it also closes every other group, waits until peers hold all that this
+// rank has sent them, and leaves. So a rank that finishes first never fails a slower one.
 //
 // Close gives up after Config.CloseTimeout. Calling it again returns the same result,
 // and calling it on nil does nothing.

@@ -20,6 +20,8 @@ const (
 	tickEvery = 100 * time.Millisecond
 	// lastReportCount is how many calls a rank describes to its peers as it leaves.
 	lastReportCount = 256
+	// Recovery waits for these, so one that goes on to the next view describes fewer.
+	endingReportCount = 4
 )
 
 // inquiry is a question to every rank, named by how long it waits for their answers.
@@ -161,15 +163,19 @@ func (n *node) reportsFrame(reports *messages.CallReports, fromRank int) *env.Ou
 // group that has closed cannot be asked.
 func (g *Group) sayClosed() {
 	var last []*messages.CallReport
+	count := lastReportCount
+	if g.view.ending != nil {
+		count = endingReportCount
+	}
 	for r := range g.flight.newest() {
-		if last = append(last, r.report(messages.CallReport_FINISHED)); len(last) == lastReportCount {
+		if last = append(last, r.report(messages.CallReport_FINISHED)); len(last) == count {
 			break
 		}
 	}
 	for rank, m := range g.members {
 		reports := last
 		for _, l := range m.links {
-			g.sendReports(rank, l.rail, &messages.CallReports{Reports: reports, Closed: uint32(len(m.links))})
+			g.sendReports(rank, l.rail, &messages.CallReports{Reports: reports, Closed: uint32(len(m.links)), Ending: g.view.ending})
 			reports = nil
 		}
 	}
@@ -181,7 +187,10 @@ func (g *Group) hear(m reportsFrom) {
 	}
 	for _, report := range m.Reports {
 		key := callKey{report.Stream, report.Sequence}
-		if report.Inquiry {
+		if why := g.gone[m.rank]; report.Inquiry && why != nil {
+			// It may not know that frames between the two were lost.
+			g.sendReports(m.rank, 0, &messages.CallReports{Closed: 1, Ending: &messages.Ending{Lost: []string{m.peer.Id}, Reason: validText(why)}})
+		} else if report.Inquiry {
 			g.sendReport(m.rank, g.standing(key))
 		}
 		if c := g.callFor(key); c != nil {
@@ -192,7 +201,7 @@ func (g *Group) hear(m reportsFrom) {
 	}
 	if m.Closed > 0 {
 		if g.closings[m.rank]++; g.closings[m.rank] >= m.Closed {
-			g.lose(m.rank, errLeft)
+			g.lose(m.rank, whyClosed(m.Ending))
 		}
 	}
 	g.matchWildcards()

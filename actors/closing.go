@@ -19,8 +19,8 @@ var errUnfinished = errors.New("calls were still unfinished")
 
 func (g *Group) close() error {
 	n := g.node
-	if g == n.world {
-		return n.close(n.CloseTimeout)
+	if g.IsWhole() {
+		return n.closeOnce()
 	}
 	e := &errand{node: n, limit: n.CloseTimeout}
 	e.begin = func() {
@@ -68,6 +68,7 @@ func (n *node) beginLeave(e *errand) {
 	if n.world != nil {
 		n.send(n.store.pid, closeStore{})
 	}
+	n.send(n.membership, review{})
 	n.leaveLinks()
 }
 
@@ -89,12 +90,14 @@ func (n *node) leaveLinks() {
 	if !n.groupsClosed() || n.parting {
 		return
 	}
-	n.parting = true
+	n.parting = true // From here on the member decides nothing, so its will is final.
 	for _, id := range slices.Sorted(maps.Keys(n.unrouted)) {
 		n.unreserve(id)
 	}
 	for _, p := range n.peerList {
-		n.tellLinks(p, farewell{len(p.links)})
+		if n.tellLinks(p, farewell{len(p.links)}); p.gone != nil && !p.left {
+			n.giveUpOn(p, p.gone) // It may never answer.
+		}
 	}
 	n.stopIfDrained()
 }

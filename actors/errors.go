@@ -58,7 +58,7 @@ func (e *MismatchError) Error() string {
 	return fmt.Sprintf("muster: %s: ranks disagree on %s: %s", e.Call, e.Field, strings.Join(parts, separator))
 }
 
-// PeerLostError says that a call needs ranks that have left, exited or gone silent.
+// PeerLostError says that a call needs ranks that have left, exited, gone silent or gone on to the next view.
 type PeerLostError struct {
 	Call   string
 	Ranks  []int
@@ -133,7 +133,7 @@ func (g *Group) errorFor(c *call) error {
 	case messages.Failure_MISMATCH:
 		return mismatchError(name, f)
 	case messages.Failure_PEER_LOST:
-		return &PeerLostError{Call: name, Ranks: ints(f.Ranks), Reason: f.Reason}
+		return lossError(name, f)
 	case messages.Failure_TIMEOUT:
 		return &TimeoutError{Call: name, Rank: int(f.Origin), Missing: ints(f.Ranks)}
 	}
@@ -142,6 +142,10 @@ func (g *Group) errorFor(c *call) error {
 		return fmt.Errorf("%w; here too: %w", err, contextError(ctx))
 	}
 	return err
+}
+
+func lossError(name string, f *messages.Failure) error {
+	return &PeerLostError{Call: name, Ranks: ints(f.Ranks), Reason: f.Reason}
 }
 
 func mismatchError(name string, f *messages.Failure) error {

@@ -43,8 +43,11 @@ func (g *Group) abort(c *call, cause error) {
 }
 
 func aborted(cause error) *messages.Failure {
-	return &messages.Failure{Cause: messages.Failure_ABORTED, Reason: fmt.Sprintf("%.1000s", strings.ToValidUTF8(cause.Error(), "?"))}
+	return &messages.Failure{Cause: messages.Failure_ABORTED, Reason: fmt.Sprintf("%.1000s", validText(cause))}
 }
+
+// validText is for protobuf, which takes only UTF-8.
+func validText(err error) string { return strings.ToValidUTF8(err.Error(), "?") }
 
 func (g *Group) abortAll(cause error) {
 	g.dropWildcards(func(*Request) error { return fmt.Errorf("muster: %s: %w", anyReceive, cause) })
@@ -77,6 +80,14 @@ func (g *Group) trouble(m trouble) {
 		return
 	}
 	if m.failure.Cause == messages.Failure_PEER_LOST {
+		rank := int(m.failure.Ranks[0])
+		if moved, ok := errors.AsType[movedOn](g.gone[rank]); ok {
+			// Every rank may find this at once, so each tells only those that can be waiting for it.
+			c.failure = g.failureFrom(rank, moved.Ending)
+			g.report(c, slices.DeleteFunc(g.others(c), func(rank int) bool { return len(g.members[rank].links) == 0 }), false)
+			g.unwind(c)
+			return
+		}
 		g.explainLoss(c, m.failure)
 	}
 	g.fail(c, m.failure)
@@ -98,7 +109,7 @@ func (g *Group) explainLoss(c *call, failure *messages.Failure) {
 }
 
 func (g *Group) memberGone(p *peer) {
-	if rank := slices.Index(g.members, p); rank >= 0 {
+	if rank := slices.Index(g.members, p); rank >= 0 && p.gone != nil {
 		g.lose(rank, p.gone)
 	}
 }

@@ -25,6 +25,9 @@ type Group struct {
 	id      uint32
 	name    string
 	rank    int
+	view    *view
+	// pasts is set for a subgroup that follows another.
+	pasts []Past
 
 	members []*peer
 	idOf    func(rank int) uint32
@@ -47,6 +50,8 @@ type Group struct {
 	calls     callTable
 	jobs      [algorithms.Transfer + 1]pool.Of[job]
 	flight    flightRecord
+	// completed numbers, from 1, the last ordered call that succeeded.
+	completed uint64
 	active    int // requests not yet answered
 	ticking   bool
 
@@ -74,11 +79,13 @@ type (
 	}
 	closeGroup   struct{}
 	abandonCalls struct{}
+	endGroup     struct{}
 )
 
-func newGroup(n *node, name string, rank int, members []*peer, topology *algorithms.Topology, idOf func(rank int) uint32) *Group {
+func newGroup(v *view, name string, rank int, members []*peer, topology *algorithms.Topology, idOf func(rank int) uint32) *Group {
+	n := v.node
 	g := &Group{
-		node: n, id: idOf(rank), name: name, rank: rank, members: members, idOf: idOf, remotes: make([]*actor.PID, len(members)),
+		node: n, view: v, id: idOf(rank), name: name, rank: rank, members: members, idOf: idOf, remotes: make([]*actor.PID, len(members)),
 		gone: make(map[int]error), closings: make(map[int]uint32), watched: -1,
 		everyone: newScope(topology, n.Settings, nil, rank), pairs: make(map[[2]int]*scope), streams: make(map[uint64]uint64),
 	}
@@ -106,7 +113,7 @@ func (g *Group) Address() string { return g.node.Self.Address }
 // Topology returns where the ranks run. It must not be changed.
 func (g *Group) Topology() *algorithms.Topology { return g.everyone.topology }
 
-// Close waits for unfinished calls. The group from Join then waits for peers to hold what they are owed, and leaves.
+// Close waits for unfinished calls. The whole group of any view then waits for peers to hold what they are owed, and leaves.
 func (g *Group) Close() error { return g.closeOnce() }
 
 func (g *Group) tell(message any) {
@@ -154,6 +161,10 @@ func (a *groupActor) Receive(ctx actor.Context) {
 	case closeGroup:
 		g.closing = true
 		g.closeIfDrained()
+	case endGroup:
+		g.end()
+	case viewChanging:
+		g.matchWildcards()
 	case abandonCalls:
 		g.abortAll(abandonedError{})
 	case faulted:
@@ -165,7 +176,7 @@ func (a *groupActor) Receive(ctx actor.Context) {
 
 func (g *Group) request(r *Request) {
 	if g.closing {
-		r.reply(ErrClosed)
+		r.reply(g.refusal(r.Op.String()))
 		return
 	}
 	if err := g.checkAddress(&r.Arguments); err != nil {
@@ -263,6 +274,9 @@ func (g *Group) finish(c *call) {
 	var err error
 	if c.failure != nil {
 		err = g.errorFor(c)
+		g.noteLoss(c.failure)
+	} else if c.stream == 0 {
+		g.completed = max(g.completed, c.sequence+1)
 	}
 	if r.Stats != nil {
 		*r.Stats = c.stats()

@@ -40,29 +40,26 @@ func (n *node) do(f func()) {
 	_ = e.run(context.Background())
 }
 
-// do runs f on the executor, unless the group is closing, and reports whether it did.
-func (g *Group) do(f func()) (ran bool) {
-	g.node.do(func() {
-		if ran = !g.closing; ran {
-			f()
-		}
-	})
-	return ran
-}
-
-// Join starts a rank's actors in a world, and returns the group of the first view.
+// Join starts a rank's actors in a world, and returns the group of the first view that holds it.
 // The world is closed when Join fails, or else with the group.
 func Join(ctx context.Context, w *env.World, config Config) (*Group, error) {
 	n := newNode(w, config)
-	join := &errand{node: n}
+	join := n.newViewWait(ctx, nil)
 	join.begin = func() {
 		n.pid = n.system.Root.Spawn(n.props(n))
 		n.tell(startMembership{join})
 	}
-	join.cancel = func() { n.tell(giveUp{context.Cause(ctx)}) }
-	if err := join.run(ctx); err != nil {
+	err := join.run(ctx)
+	g := join.group
+	if err == nil && n.Profile != nil && g.view.Number == 1 {
+		err = n.Profile.Fits(g.Topology())
+	}
+	if err == nil {
+		g, err = g.grown(ctx)
+	}
+	if err != nil {
 		_ = n.close(100 * time.Millisecond) // Only long enough to pass the reason on.
 		return nil, err
 	}
-	return n.world, nil
+	return g, nil
 }

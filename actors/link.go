@@ -25,8 +25,8 @@ const (
 var errLeft = errors.New("left the group")
 
 // link is the actor in front of one env.Link. It keeps the budget for chunks that go
-// unasked, and sorts what comes in. It lives from first use until the link closes,
-// which is for good: nothing is replayed, and the peer is lost to this view.
+// unasked, and sorts what comes in. It lives from first use until the link closes.
+// Nothing is replayed, so the peer is then lost to this view, though not to the next.
 type link struct {
 	node *node
 	peer *peer
@@ -42,6 +42,8 @@ type link struct {
 	creditAt int
 	// parting is set once the peer has said that it leaves.
 	parting, ended bool
+	// doomed is set once the peer has been given up, and forgiven if that was in an earlier view.
+	doomed, forgiven bool
 }
 
 // Messages to a link.
@@ -79,7 +81,7 @@ func (n *node) linkTo(p *peer, rail int) *link {
 			return l
 		}
 	}
-	if p.gone != nil || n.parting {
+	if p.left || n.parting {
 		return nil
 	}
 	l := n.spawnLink(p, rail)
@@ -89,7 +91,7 @@ func (n *node) linkTo(p *peer, rail int) *link {
 
 func (n *node) acceptLink(from string, rail int, conn env.Link) env.LinkHandler {
 	p := n.peer(&messages.Member{Id: from})
-	if p.announced || n.stopped || rail < 0 || rail >= algorithms.MaxChannels {
+	if p.left && p.announced || n.stopped || rail < 0 || rail >= algorithms.MaxChannels {
 		return nil
 	}
 	l := n.spawnLink(p, rail)
@@ -109,12 +111,18 @@ func (l *link) Receive(ctx actor.Context) {
 	case *recall:
 		l.conn.Recall((*collective)(m))
 	case farewell:
-		leave := &messages.Leave{Rails: uint32(m.rails)}
+		leave := &messages.Leave{Rails: uint32(m.rails), Will: l.node.will}
 		l.transmit(l.node.controlFrame(&messages.Control{Body: &messages.Control_Leave{Leave: leave}}, 0))
 	case hangUp:
 		l.conn.Close(m.cause)
 	case faulted:
 		l.conn.Close(m.cause)
+	}
+}
+
+func (l *link) hangUp(cause error) {
+	if !l.ended {
+		l.node.send(l.pid, hangUp{cause})
 	}
 }
 
@@ -187,7 +195,7 @@ func (l *link) control(p *env.Packet) {
 	whole := p.Payload
 	if p.Chunk > 0 || l.pieces != nil {
 		if len(l.pieces) > maxControl {
-			l.node.send(l.pid, hangUp{errors.New("sent a message over the limit")})
+			l.hangUp(errors.New("sent a message over the limit"))
 			return
 		}
 		if l.pieces = append(l.pieces, p.Payload...); p.Chunk > 0 {
@@ -197,12 +205,14 @@ func (l *link) control(p *env.Packet) {
 	}
 	var control messages.Control
 	if err := proto.Unmarshal(whole, &control); err != nil {
-		l.node.send(l.pid, hangUp{fmt.Errorf("sent a damaged message: %w", err)})
+		l.hangUp(fmt.Errorf("sent a damaged message: %w", err))
 		return
 	}
 	switch body := control.Body.(type) {
 	case *messages.Control_Formation:
 		l.node.send(l.node.membership, formationStep{l.peer, body.Formation})
+	case *messages.Control_Change:
+		l.node.send(l.node.membership, changeStep{l.peer, body.Change})
 	case *messages.Control_Reports:
 		l.node.route(p.To, reportsFrom{l.peer, int(p.From), body.Reports})
 	case *messages.Control_Store:
@@ -212,7 +222,8 @@ func (l *link) control(p *env.Packet) {
 	case *messages.Control_Leave:
 		l.parting = true
 		l.peer.part(int(body.Leave.Rails))
-		l.node.send(l.pid, hangUp{errLeft})
+		l.node.send(l.node.membership, departure{l.peer.Id, body.Leave.Will})
+		l.hangUp(errLeft)
 	}
 }
 
@@ -220,7 +231,9 @@ func (l *link) control(p *env.Packet) {
 func (l *link) Closed(cause error) {
 	l.ended = true
 	l.peer.links = slices.DeleteFunc(l.peer.links, func(other *link) bool { return other == l })
-	l.peer.markGone(cause)
-	l.node.tell(linkClosed{l.peer, l.parting})
+	if !l.forgiven {
+		l.peer.markGone(cause)
+	}
+	l.node.tell(linkClosed{l, cause})
 	l.node.system.Root.Poison(l.pid)
 }

@@ -1,9 +1,9 @@
 // Package actors is one rank's supervision tree, and every protocol:
 //
 //	node
-//	├── membership      gossip events in, the agreed view out
+//	├── membership      gossip events in, agreed views out
 //	├── link, per peer  opened on demand; keeps the budget for eager frames
-//	├── store           key-value data, for control collectives
+//	├── store           key-value data, for control collectives; one for each view
 //	├── status          what each member is doing, and who is waited for
 //	└── group           validation, sequence numbers, matching, the flight record
 //	    └── collective  pooled; interprets one schedule at a time
@@ -14,7 +14,8 @@ package actors
 
 import (
 	"log/slog"
-	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -24,6 +25,7 @@ import (
 	"github.com/muster/muster/internal/executor"
 	"github.com/muster/muster/internal/kernels"
 	"github.com/muster/muster/internal/pool"
+	"github.com/muster/muster/membership"
 	"github.com/muster/muster/messages"
 )
 
@@ -32,9 +34,12 @@ type Config struct {
 	// Job names the group in errors.
 	Job string
 	algorithms.Settings
-	Hierarchy    algorithms.Hierarchy
-	CloseTimeout time.Duration
-	Log          *slog.Logger
+	Hierarchy algorithms.Hierarchy
+	// MinSize, MaxSize and AllowMinority govern the views after the first.
+	MinSize, MaxSize          int
+	AllowMinority             bool
+	JoinTimeout, CloseTimeout time.Duration
+	Log                       *slog.Logger
 }
 
 // node is the guardian. It spawns the other actors, routes frames to them, and
@@ -50,13 +55,23 @@ type node struct {
 	membership *actor.PID
 	store      *store
 	status     *status
-	// premature holds messages for the store and the status actor until the view is agreed.
+	// premature holds messages for the store and the status actor of a view that is yet to be entered.
 	premature []any
 	peers     map[string]*peer
 	peerList  []*peer // in a fixed order, unlike the map
 	links     int
 
-	world     *Group
+	// world is the whole group of the last view that this member entered, and newest numbers the last that it heard of.
+	world  *Group
+	newest uint32
+	will   uint64
+	// ending is why the last view to end did, and endedID is the highest number that a subgroup had by then.
+	ending  *messages.Ending
+	endedID uint32
+	// vacancy is set while a newcomer waits and would fit.
+	vacancy atomic.Bool
+	steps   atomic.Pointer[stepsRun]
+
 	groups    map[uint32]*Group // the open ones
 	groupList []*Group          // the same, the oldest first
 	ticking   bool
@@ -66,6 +81,7 @@ type node struct {
 	lastID   uint32
 
 	leaving          *errand
+	closeOnce        func() error
 	parting, stopped bool
 
 	metrics Metrics
@@ -78,16 +94,12 @@ type node struct {
 
 // Messages to the node.
 type (
-	startMembership struct{ join *errand }
-	viewAgreed      struct {
-		view *messages.View
-		join *errand
-	}
+	startMembership struct{ join *viewWait }
 	// memberGone also goes on to the node's children.
 	memberGone struct{ peer *peer }
 	linkClosed struct {
-		peer   *peer
-		parted bool
+		link  *link
+		cause error
 	}
 	groupClosed struct{ group *Group }
 	storeClosed struct{}
@@ -101,23 +113,13 @@ type faulted struct {
 	message any
 }
 
-// NewSystem returns an actor system that is small, and logs nothing.
-func NewSystem() *actor.ActorSystem {
-	system := actor.NewActorSystem(actor.WithLoggerFactory(func(*actor.ActorSystem) *slog.Logger {
-		return slog.New(slog.DiscardHandler) // The library would log payloads.
-	}))
-	// A rank has few actors, and the registry's other 1,023 shards take 3 MB.
-	shards := system.ProcessRegistry.LocalPIDs
-	shards.LocalPIDs = append(shards.LocalPIDs[:0:0], shards.LocalPIDs[0])
-	return system
-}
-
 func newNode(w *env.World, config Config) *node {
 	n := &node{
 		Config: config, World: w, peers: make(map[string]*peer), groups: make(map[uint32]*Group),
-		unrouted: map[uint32][]any{firstView: nil}, lastID: firstSubgroup,
+		unrouted: make(map[uint32][]any), lastID: firstSubgroup, will: membership.WillOf(nil),
 	}
 	n.system, n.onTick = NewSystem(), n.tick
+	n.closeOnce = sync.OnceValue(func() error { return n.close(n.CloseTimeout) })
 	registry := n.system.ProcessRegistry
 	registry.Address = w.Self.Id
 	registry.RegisterAddressResolver(n.resolve)
@@ -152,10 +154,8 @@ func (n *node) Receive(ctx actor.Context) {
 	case startMembership:
 		n.membership = ctx.SpawnPrefix(n.props(newMembership(n, m.join)), "membership")
 		n.Network.Listen(n.acceptLink)
-	case giveUp:
+	case cancelWait:
 		n.send(n.membership, m)
-	case viewAgreed:
-		n.enter(m.view, m.join)
 	case memberGone:
 		n.announce(m)
 	case linkClosed:
@@ -188,44 +188,13 @@ func (n *node) logPanic(child *actor.PID, reason any) error {
 	return p
 }
 
-func (n *node) enter(view *messages.View, join *errand) {
-	n.Discovery.Settle(view)
-	members := make([]*peer, len(view.Members))
-	rank, onHost, inProcess := 0, 0, 0
-	for i, m := range view.Members {
-		members[i] = n.peer(m)
-		if m.Id == n.Self.Id {
-			rank = i
-		}
-		if m.Host == n.Self.Host {
-			onHost++
-		}
-		if m.Process == n.Self.Process {
-			inProcess++
-		}
-	}
-	n.Network.ShareCores(onHost, inProcess)
-	n.store, n.status = newStore(n, rank, members), newStatus(n)
-	topology := topologyOf(members, n.Hierarchy)
-	n.world = n.open(newGroup(n, n.Job, rank, members, topology, func(int) uint32 { return view.Number }))
-	for _, message := range n.premature {
-		n.forward(message)
-	}
-	n.premature = nil
-	if slices.ContainsFunc(view.Members, func(m *messages.Member) bool { return m.Hostname == n.Self.Hostname && m.Host != n.Self.Host }) {
-		n.Log.Info("some members have this host's name but another network namespace; using TCP with them, not shared memory")
-	}
-	n.Log.Info("joined the group", "rank", rank, "size", len(members), "address", n.Self.Address)
-	if n.Profile != nil {
-		join.finish(n.Profile.Fits(topology))
-		return
-	}
-	join.finish(nil)
-}
-
 func (n *node) announce(m memberGone) {
+	if !m.peer.announced {
+		return // A new view has given it a fresh start.
+	}
 	n.send(n.membership, m)
 	if n.world != nil {
+		n.world.view.mourn(m.peer)
 		n.send(n.store.pid, m)
 		n.send(n.status.pid, m)
 	}

@@ -1,11 +1,14 @@
 package actors
 
 import (
+	"errors"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/messages"
 )
 
@@ -19,10 +22,12 @@ type peer struct {
 	services *actor.PID
 	// reached is set once a frame has come from the member.
 	reached bool
-	// gone says why no link to the member is opened any more. The groups are told,
-	// and announced is set, only once its links have delivered all that they will.
+	// gone says why the member is lost to this view. The groups are told, and announced
+	// is set, only once its links have delivered all that they will.
 	gone      error
 	announced bool
+	// left is for good, unlike gone.
+	left bool
 	// farewells counts the rails on which the member has said that it leaves, of the rails on which it will.
 	farewells, rails int
 }
@@ -33,7 +38,7 @@ func (n *node) peer(m *messages.Member) *peer {
 	if p == nil {
 		p = &peer{Member: m}
 		n.peers[m.Id], n.peerList = p, append(n.peerList, p)
-	} else if m.Address != "" {
+	} else if p.Address == "" {
 		p.Member = m
 	}
 	return p
@@ -53,7 +58,7 @@ func (p *peer) markGone(cause error) {
 // part takes a Leave that comes on so many rails. Zero marks a link that came too late to carry anything.
 func (p *peer) part(rails int) {
 	p.markGone(errLeft)
-	if rails > 0 {
+	if p.left = true; rails > 0 {
 		p.farewells, p.rails = p.farewells+1, rails
 	}
 }
@@ -66,26 +71,65 @@ func (n *node) tellLinks(p *peer, message any) {
 
 func (n *node) linkClosed(m linkClosed) {
 	n.links--
-	if p := m.peer; !m.parted {
-		n.giveUpOn(p, p.gone)
-	} else if p.farewells >= p.rails {
+	l, p := m.link, m.link.peer
+	switch {
+	case l.parting:
+		if p.farewells >= p.rails {
+			n.announceIfDrained(p)
+		}
+	case l.forgiven:
+	case l.doomed:
 		n.announceIfDrained(p)
+	default:
+		n.giveUpOn(p, m.cause)
+	}
+	if !l.parting {
+		n.send(n.membership, linkBroke{p.Id, !errors.Is(m.cause, env.ErrUnreachable)})
 	}
 	n.stopIfDrained()
 }
 
-// giveUpOn loses a member that gossip says has gone, or whose link has broken.
+// giveUpOn loses a member that gossip says has gone, or whose link has broken. Links that are
+// opened later are spared: they serve to agree on the next view.
 func (n *node) giveUpOn(p *peer, cause error) {
 	p.markGone(cause)
 	p.rails = 0
-	if n.announceIfDrained(p); !p.announced {
-		n.Clock.After(lastFrames, func() { n.tellLinks(p, hangUp{cause}) })
+	for _, l := range p.links {
+		if !l.doomed {
+			l.doomed = true
+			n.Clock.After(lastFrames, func() { l.hangUp(cause) })
+		}
 	}
+	n.announceIfDrained(p)
 }
 
 func (n *node) announceIfDrained(p *peer) {
-	if len(p.links) == 0 && !p.announced {
+	if p.gone != nil && !p.announced && !slices.ContainsFunc(p.links, func(l *link) bool { return l.doomed || p.left }) {
 		p.announced = true
 		n.tell(memberGone{p})
 	}
+}
+
+// startAfresh forgets what went wrong with the members of a new view, and drops those that it leaves out.
+func (n *node) startAfresh(members []*peer) {
+	staying := make(map[*peer]bool, len(members))
+	for _, p := range members {
+		staying[p] = true
+	}
+	n.peerList = slices.DeleteFunc(n.peerList, func(p *peer) bool {
+		evicted := !staying[p] && n.world != nil && slices.Contains(n.world.members, p)
+		if !p.left {
+			p.gone, p.announced = nil, false
+			for _, l := range p.links {
+				if l.forgiven = l.doomed || evicted; l.forgiven {
+					l.hangUp(errors.New("was given up in the last view"))
+				}
+			}
+		}
+		if staying[p] || len(p.links) > 0 {
+			return false
+		}
+		delete(n.peers, p.Id)
+		return true
+	})
 }

@@ -144,7 +144,7 @@ type cancel Request
 
 func (t *task) Begin() {
 	if t.group.closing {
-		(*Request)(t).reply(ErrClosed)
+		(*Request)(t).reply(t.group.refusal(t.Op.String()))
 		return
 	}
 	t.group.mailbox.PostUserMessage((*Request)(t))

@@ -1,6 +1,7 @@
 package actors
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/muster/muster/internal/env"
@@ -9,10 +10,7 @@ import (
 
 // A frame names its group by the receiver's number for it. That of a whole view is the
 // view's number. Subgroups are numbered from firstSubgroup, by each member for itself.
-const (
-	firstView     = 1
-	firstSubgroup = 1 << 31
-)
+const firstSubgroup = 1 << 31
 
 // reserve sets a number aside for a group. Peers may learn it, and use it, before the group exists.
 func (n *node) reserve() uint32 {
@@ -48,6 +46,7 @@ func (n *node) route(to uint32, message any) {
 		return
 	}
 	held, reserved := n.unrouted[to]
+	reserved = reserved || to > n.newest && to < firstSubgroup && !n.parting
 	if _, fleeting := message.(*arriving); reserved && !fleeting {
 		n.unrouted[to] = append(held, message)
 		return
@@ -58,18 +57,40 @@ func (n *node) route(to uint32, message any) {
 	case reportsFrom:
 		// The asker had no link when the group closed here, or never knew that it had failed to form.
 		if slices.ContainsFunc(m.Reports, (*messages.CallReport).GetInquiry) {
-			n.send(m.peer.actor(m.ReplyTo), n.reportsFrame(&messages.CallReports{Closed: 1}, int(m.Rank)))
+			closed := &messages.CallReports{Closed: 1}
+			if to <= n.endedID {
+				closed.Ending = n.ending
+			}
+			n.send(m.peer.actor(m.ReplyTo), n.reportsFrame(closed, int(m.Rank)))
 		}
+	}
+}
+
+// releaseUpTo routes what has been held for views, now that it is known which of them this member is in.
+func (n *node) releaseUpTo(number uint32) {
+	for _, id := range slices.Sorted(maps.Keys(n.unrouted)) {
+		if id <= number {
+			n.unreserve(id)
+		}
+	}
+	premature := n.premature
+	n.premature = nil
+	for _, message := range premature {
+		n.forward(message)
 	}
 }
 
 // forward passes a message from a link to the store or the status actor.
 func (n *node) forward(message any) {
-	if n.world == nil {
+	m, forStore := message.(storeFrom)
+	switch {
+	case forStore && m.View > n.newest || !forStore && n.world == nil:
 		n.premature = append(n.premature, message)
-	} else if _, forStore := message.(storeFrom); forStore {
-		n.send(n.store.pid, message)
-	} else {
+	case !forStore:
 		n.send(n.status.pid, message)
+	case n.world != nil && m.View == n.world.id:
+		n.send(n.store.pid, message)
+	default:
+		n.answerForOldStore(m)
 	}
 }

@@ -1,10 +1,11 @@
 package actors
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
@@ -81,17 +82,15 @@ func (s *status) Receive(ctx actor.Context) {
 	case statusDue:
 		s.conclude(uint64(m))
 	case memberGone:
-		for id := range s.rounds {
+		for _, id := range slices.Sorted(maps.Keys(s.rounds)) {
 			s.take(id, m.peer, &messages.MemberStatus{Trouble: troubleOf(m.peer)})
 		}
 	case faulted, *actor.Stopping:
-		for id := range s.rounds {
-			s.conclude(id)
-		}
+		s.concludeAll()
 	}
 }
 
-func troubleOf(p *peer) string { return strings.ToValidUTF8(p.gone.Error(), "?") }
+func troubleOf(p *peer) string { return validText(cmp.Or(p.gone, errLeft)) }
 
 func (s *status) send(to *peer, traffic *messages.StatusTraffic) {
 	s.node.sendControl(to, &messages.Control{Body: &messages.Control_Status{Status: traffic}})
@@ -142,6 +141,12 @@ func (s *status) conclude(id uint64) {
 		for _, m := range s.node.world.members {
 			s.take(id, m, &messages.MemberStatus{Trouble: "does not answer"})
 		}
+	}
+}
+
+func (s *status) concludeAll() {
+	for _, id := range slices.Sorted(maps.Keys(s.rounds)) {
+		s.conclude(id)
 	}
 }
 

@@ -27,6 +27,7 @@ var ErrStoreLost = errors.New("muster: the store is lost: the member that held i
 // A request is sent again only when it cannot have been carried out.
 type store struct {
 	node    *node
+	view    *view
 	pid     *actor.PID
 	rank    int
 	members []*peer
@@ -67,20 +68,21 @@ func (g *Group) Store(ctx context.Context, request *messages.StoreRequest) (*mes
 	}
 	n := g.node
 	c := &storeCall{errand: errand{node: n}, ctx: ctx, request: request}
-	c.cancel = func() { n.send(n.store.pid, withdraw{c}) }
+	c.cancel = func() { n.send(g.view.store.pid, withdraw{c}) }
 	c.begin = func() {
-		if g.closing || n.leaving != nil {
-			c.finish(ErrClosed)
+		if g.closing || n.leaving != nil || g.view.ending != nil {
+			c.finish(g.refusal("store"))
 		} else {
-			n.send(n.store.pid, c)
+			n.send(g.view.store.pid, c)
 		}
 	}
 	err := c.run(ctx)
 	return c.reply, err
 }
 
-func newStore(n *node, rank int, members []*peer) *store {
-	s := &store{node: n, rank: rank, members: members, pending: make(map[uint64]*storeCall)}
+func newStore(v *view, rank int, members []*peer) *store {
+	n := v.node
+	s := &store{node: n, view: v, rank: rank, members: members, pending: make(map[uint64]*storeCall)}
 	if rank == 0 {
 		s.table = new(kv.Table)
 	}
@@ -99,6 +101,10 @@ func (s *store) Receive(ctx actor.Context) {
 		s.traffic(m)
 	case memberGone:
 		s.memberGone(slices.Index(s.members, m.peer))
+	case viewChanging:
+		s.failWaits()
+	case endGroup:
+		s.failPending(s.view.whole.refusal("store"))
 	case closeStore:
 		s.close()
 	case abandonCalls:
@@ -118,11 +124,15 @@ func (s *store) nextRank(above int) int {
 }
 
 func (s *store) send(rank int, traffic *messages.StoreTraffic) {
-	if rank == s.rank {
+	if traffic.View = s.view.Number; rank == s.rank {
 		s.node.send(s.pid, storeFrom{s.members[rank], proto.CloneOf(traffic)})
 	} else {
-		s.node.sendControl(s.members[rank], &messages.Control{Body: &messages.Control_Store{Store: traffic}})
+		s.node.sendToStore(s.members[rank], traffic)
 	}
+}
+
+func (n *node) sendToStore(to *peer, traffic *messages.StoreTraffic) {
+	n.sendControl(to, &messages.Control{Body: &messages.Control_Store{Store: traffic}})
 }
 
 func (s *store) ask(rank int, request *messages.StoreRequest) {
@@ -187,6 +197,9 @@ func (s *store) replied(from int, reply *messages.StoreReply) {
 	switch c.reply = reply; {
 	case reply.Lost:
 		c.finish(ErrStoreLost)
+	case reply.Failure != nil:
+		s.view.whole.noteLoss(reply.Failure)
+		c.finish(lossError("store", reply.Failure))
 	case reply.Refusal != "":
 		c.finish(fmt.Errorf("muster: store: %w", invalidError{errors.New(reply.Refusal)}))
 	default:

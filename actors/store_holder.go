@@ -14,12 +14,37 @@ func (s *store) serve(from int, m storeFrom) {
 		s.answer(kv.Reply{To: from, Message: &messages.StoreReply{Id: request.Id, Moved: true}})
 	case s.table != nil:
 		s.answer(s.table.Apply(from, request)...)
+		s.failWaits()
 	case lowest == s.rank:
 		s.answer(kv.Reply{To: from, Message: &messages.StoreReply{Id: request.Id, Lost: true}})
 	default:
 		s.kept = append(s.kept, m)
 		s.node.linkTo(s.members[lowest], 0) // So that its death is noticed at once.
 	}
+}
+
+// failWaits ends every wait, in a view where the member that would have set the key may never do so.
+func (s *store) failWaits() {
+	if s.table == nil || !s.view.changing && !s.view.bereaved {
+		return
+	}
+	for _, r := range s.table.Evict() {
+		s.answer(kv.Reply{To: r.To, Message: &messages.StoreReply{Id: r.Message.Id, Failure: s.view.whole.failureOfChange()}})
+	}
+}
+
+// answerForOldStore keeps a member that is still in an earlier view from waiting.
+func (n *node) answerForOldStore(m storeFrom) {
+	answer := &messages.StoreTraffic{View: m.View}
+	switch {
+	case m.GetRequest() != nil:
+		answer.Body = &messages.StoreTraffic_Reply{Reply: &messages.StoreReply{Id: m.GetRequest().Id, Lost: true}}
+	case m.GetHandover().GetLast():
+		answer.Body = &messages.StoreTraffic_Taken{Taken: true}
+	default:
+		return
+	}
+	n.sendToStore(m.peer, answer)
 }
 
 func (s *store) answer(replies ...kv.Reply) {
@@ -55,7 +80,7 @@ func (s *store) close() {
 	s.closing, s.heir = true, s.rank
 	s.failPending(ErrClosed)
 	s.serveKept()
-	if s.table == nil {
+	if s.table == nil || s.view.ending != nil {
 		s.done()
 		return
 	}

@@ -1,5 +1,3 @@
-// Package membership finds members by gossip, and agrees on views of them.
-// It moves no payloads.
 package membership
 
 import (
@@ -12,68 +10,90 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// MaxSize is the most members in a view, which must fit in one frame.
-const MaxSize = 2048
-
 // Formation agrees on the first view. It is a pure state machine.
 //
 // Whoever first sees the right number of members orders them, and the list floods
-// along a binomial tree over its ranks. A member accepts one list, ever. Acceptance
+// along a binomial tree over its ranks. A member accepts one list at a time. Acceptance
 // gathers up the tree and the commit comes down it, so a view exists only if all its
 // members have accepted it, and each member needs only log n links.
+//
+// In a group that is open to newcomers, more members than it needs are no error. Lists can
+// then conflict, and one that some member has refused is dropped for another attempt.
 type Formation struct {
-	self *messages.Member
-	size int
+	self  *messages.Member
+	rules Rules
 
 	seen     map[string]*messages.Member
 	list     *messages.View // once accepted
+	attempt  uint32
+	refused  map[uint64]bool
 	parent   *messages.Member
 	children []*messages.Member
 	awaited  int  // children that have not yet accepted
 	ended    bool // committed or failed
 }
 
-// Effects is what the owner of a Formation must do after an event.
-type Effects struct {
-	Sends []Send
-	// View is set when the view is agreed, and Err when it never can be.
-	View *messages.View
-	Err  error
-}
-
-// Send is a message for a member, of whom only the id may be known.
-type Send struct {
-	To      *messages.Member
-	Message *messages.Formation
-}
-
 // NewFormation starts with no member seen, not even self.
-func NewFormation(self *messages.Member, size int) *Formation {
-	return &Formation{self: self, size: size, seen: make(map[string]*messages.Member)}
+func NewFormation(self *messages.Member, rules Rules) *Formation {
+	return &Formation{self: self, rules: rules, seen: make(map[string]*messages.Member), refused: make(map[uint64]bool)}
 }
 
-// Found takes a member that gossip has found.
+// Undecided reports whether this member has accepted no list, and so is in no view that exists.
+func (f *Formation) Undecided() bool { return f.list == nil && !f.ended }
+
+// Found takes a member that gossip has found. In an open group, the owner calls Propose
+// a little later, so that most members choose from the same ones.
 func (f *Formation) Found(m *messages.Member) Effects {
-	if f.list != nil || f.ended {
+	if f.ended {
 		return Effects{}
 	}
+	if other := f.rival(m); other != nil {
+		if _, replaced := f.rules.Exited(other); replaced {
+			delete(f.seen, other.Id)
+		} else if _, stale := f.rules.Exited(m); stale || f.list != nil {
+			return Effects{}
+		} else {
+			addresses := []string{other.Address, m.Address}
+			slices.Sort(addresses)
+			return f.fail(fmt.Errorf("two members were given rank %d: at %s and %s", *m.Rank, addresses[0], addresses[1]))
+		}
+	}
+	if f.seen[m.Id] = m; f.rules.open() {
+		return Effects{}
+	}
+	return f.Propose()
+}
+
+// rival returns the other member that was given m's rank. There is at most one.
+func (f *Formation) rival(m *messages.Member) *messages.Member {
 	if m.Rank != nil {
 		for _, other := range f.seen {
-			if other.Rank != nil && *other.Rank == *m.Rank && other.Id != m.Id {
-				addresses := []string{other.Address, m.Address}
-				slices.Sort(addresses)
-				return f.fail(fmt.Errorf("two members were given rank %d: at %s and %s", *m.Rank, addresses[0], addresses[1]))
+			if givenRank(other) == *m.Rank && other.Id != m.Id {
+				return other
 			}
 		}
 	}
-	f.seen[m.Id] = m
-	if len(f.seen) < f.size || f.seen[f.self.Id] == nil {
+	return nil
+}
+
+// Propose starts a list, if this member has seen enough others and is on it.
+func (f *Formation) Propose() Effects {
+	size := f.rules.Size
+	if !f.Undecided() || len(f.seen) < size || f.seen[f.self.Id] == nil {
 		return Effects{}
 	}
-	if len(f.seen) > f.size {
-		return f.fail(fmt.Errorf("the group has its %d members already", f.size))
+	if len(f.seen) > size && !f.rules.open() {
+		return f.fail(fmt.Errorf("the group has its %d members already", size))
 	}
-	return f.accept(&messages.View{Number: 1, Members: assignRanks(slices.Collect(maps.Values(f.seen)))}, "")
+	chosen := slices.SortedFunc(maps.Values(f.seen), func(a, b *messages.Member) int {
+		return cmp.Or(cmp.Compare(uint32(givenRank(a)), uint32(givenRank(b))), cmp.Compare(a.Id, b.Id))
+	})
+	list := &messages.View{Number: 1, Members: assignRanks(chosen[:size])}
+	if RankOf(list, f.self.Id) < 0 {
+		return Effects{}
+	}
+	list.Lineage = hash(list, uint64(f.attempt)) | 1
+	return f.accept(list, "")
 }
 
 // assignRanks keeps the ranks that were given, and deals the rest so that a host's are adjacent.
@@ -103,7 +123,11 @@ func (f *Formation) Lost(id string, cause error) Effects {
 	delete(f.seen, id)
 	// Only a neighbour matters. Any other may have committed and finished already.
 	for _, m := range f.neighbours() {
-		if m.Id == id {
+		switch {
+		case m.Id != id || f.ended:
+		case f.rules.open() && f.awaited > 0:
+			return f.retry()
+		default:
 			return f.fail(fmt.Errorf("lost the member at %s while agreeing on ranks: %w", m.Address, cause))
 		}
 	}
@@ -113,43 +137,46 @@ func (f *Formation) Lost(id string, cause error) Effects {
 // Receive takes a message from another member.
 func (f *Formation) Receive(from string, message *messages.Formation) Effects {
 	if list := message.GetPropose(); list != nil {
-		return f.proposed(from, list)
+		return f.proposed(from, list, message.Attempt)
+	}
+	if message.GetRetry() {
+		f.refused[message.List] = true
 	}
 	if f.ended || RankOf(f.list, from) < 0 {
 		return Effects{}
 	}
-	switch step := message.Step.(type) {
-	case *messages.Formation_Accepted:
+	switch {
+	case message.GetReject() != "":
+		return f.fail(errors.New(message.GetReject()))
+	case message.List != f.list.Lineage:
+	case message.GetAccepted():
 		f.awaited--
 		return f.passUp(nil)
-	case *messages.Formation_Commit:
+	case message.GetCommit():
 		return f.commit(nil)
-	case *messages.Formation_Reject:
-		return f.fail(errors.New(step.Reject))
+	case message.GetRetry():
+		f.attempt = max(f.attempt, message.Attempt)
+		return f.retry()
 	}
 	return Effects{}
 }
 
-func (f *Formation) proposed(from string, list *messages.View) Effects {
-	sameID := func(a, b *messages.Member) bool { return a.Id == b.Id }
-	reason := fmt.Sprintf("more than %d members want to join the group", f.size)
+func (f *Formation) proposed(from string, list *messages.View, attempt uint32) (effects Effects) {
+	answer := rejection(fmt.Sprintf("more than %d members want to join the group", f.rules.Size))
 	switch {
-	case f.list != nil && slices.EqualFunc(f.list.Members, list.Members, sameID):
+	case f.list != nil && f.list.Lineage == list.Lineage:
 		return Effects{}
-	case f.list == nil && !f.ended && len(list.Members) == f.size && RankOf(list, f.self.Id) >= 0:
+	case f.Undecided() && !f.refused[list.Lineage] && len(list.Members) == f.rules.Size && RankOf(list, f.self.Id) >= 0:
+		f.attempt = max(f.attempt, attempt)
 		return f.accept(list, from)
+	case f.rules.open():
+		f.refused[list.Lineage] = true
+		answer = &messages.Formation{Step: &messages.Formation_Retry{Retry: true}, List: list.Lineage, Attempt: f.attempt}
+	case !f.ended && RankOf(f.list, from) >= 0:
+		effects = f.fail(errors.New(answer.GetReject())) // That member can never accept this one's list.
 	}
-	var effects Effects
-	if RankOf(f.list, from) >= 0 {
-		effects = f.fail(errors.New(reason)) // That member can never accept this one's list.
-	}
-	effects.Sends = append(effects.Sends, Send{&messages.Member{Id: from}, rejection(reason)})
+	effects.Sends = sendAll(effects.Sends, answer, &messages.Member{Id: from})
 	return effects
-}
-
-// RankOf returns a member's rank in a view, or -1.
-func RankOf(view *messages.View, id string) int {
-	return slices.IndexFunc(view.GetMembers(), func(m *messages.Member) bool { return m.Id == id })
 }
 
 func (f *Formation) accept(list *messages.View, from string) Effects {
@@ -158,12 +185,12 @@ func (f *Formation) accept(list *messages.View, from string) Effects {
 	if rank > 0 {
 		f.parent = list.Members[rank&(rank-1)]
 	}
-	for bit := 1; rank&bit == 0 && rank+bit < f.size; bit *= 2 {
+	for bit := 1; rank&bit == 0 && rank+bit < f.rules.Size; bit *= 2 {
 		f.children = append(f.children, list.Members[rank+bit])
 	}
 	f.awaited = len(f.children)
 	others := slices.DeleteFunc(f.neighbours(), func(m *messages.Member) bool { return m.Id == from })
-	return f.passUp(sendAll(nil, others, &messages.Formation{Step: &messages.Formation_Propose{Propose: list}}))
+	return f.passUp(f.send(nil, &messages.Formation{Step: &messages.Formation_Propose{Propose: list}}, others...))
 }
 
 func (f *Formation) passUp(sends []Send) Effects {
@@ -173,20 +200,39 @@ func (f *Formation) passUp(sends []Send) Effects {
 	case f.parent == nil:
 		return f.commit(sends)
 	}
-	return Effects{Sends: append(sends, Send{f.parent, &messages.Formation{Step: &messages.Formation_Accepted{Accepted: true}}})}
+	return Effects{Sends: f.send(sends, &messages.Formation{Step: &messages.Formation_Accepted{Accepted: true}}, f.parent)}
 }
 
 func (f *Formation) commit(sends []Send) Effects {
 	f.ended, f.seen = true, nil
-	return Effects{Sends: sendAll(sends, f.children, &messages.Formation{Step: &messages.Formation_Commit{Commit: true}}), View: f.list}
+	return Effects{Sends: f.send(sends, &messages.Formation{Step: &messages.Formation_Commit{Commit: true}}, f.children...), View: f.list}
+}
+
+// Overtaken ends the formation, since a view is known to exist.
+func (f *Formation) Overtaken(lineage uint64) Effects {
+	var effects Effects
+	switch {
+	case f.ended || f.list == nil:
+	case f.list.Lineage == lineage:
+		effects.Sends = f.commit(nil).Sends
+	case f.awaited > 0:
+		effects = f.retry()
+	}
+	f.ended, f.seen = true, nil
+	return effects
+}
+
+// retry drops a list that can never commit, since one of its members has not passed it up and never will.
+func (f *Formation) retry() Effects {
+	sends := f.send(nil, &messages.Formation{Step: &messages.Formation_Retry{Retry: true}}, f.neighbours()...)
+	f.refused[f.list.Lineage] = true
+	f.list, f.parent, f.children, f.attempt = nil, nil, nil, f.attempt+1
+	return Effects{Sends: sends}
 }
 
 func (f *Formation) fail(err error) Effects {
-	if f.ended {
-		return Effects{}
-	}
 	f.ended = true
-	return Effects{Sends: sendAll(nil, f.neighbours(), rejection(err.Error())), Err: err}
+	return Effects{Sends: sendAll(nil, rejection(err.Error()), f.neighbours()...), Err: err}
 }
 
 func rejection(reason string) *messages.Formation {
@@ -201,9 +247,15 @@ func (f *Formation) neighbours() []*messages.Member {
 	return all
 }
 
-func sendAll(sends []Send, to []*messages.Member, message *messages.Formation) []Send {
+// send adds a message about the accepted list.
+func (f *Formation) send(sends []Send, message *messages.Formation, to ...*messages.Member) []Send {
+	message.List, message.Attempt = f.list.Lineage, f.attempt
+	return sendAll(sends, message, to...)
+}
+
+func sendAll(sends []Send, message *messages.Formation, to ...*messages.Member) []Send {
 	for _, m := range to {
-		sends = append(sends, Send{m, message})
+		sends = append(sends, Send{m, &messages.Control{Body: &messages.Control_Formation{Formation: message}}})
 	}
 	return sends
 }
@@ -211,9 +263,9 @@ func sendAll(sends []Send, to []*messages.Member, message *messages.Formation) [
 // Progress returns how many members are known and, if all of those were given ranks, the ranks still missing.
 func (f *Formation) Progress() (found int, missing []int) {
 	if f.list != nil {
-		return f.size, nil
+		return f.rules.Size, nil
 	}
-	taken := make([]bool, f.size)
+	taken := make([]bool, f.rules.Size)
 	for _, m := range f.seen {
 		if m.Rank == nil {
 			return len(f.seen), nil

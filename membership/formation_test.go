@@ -28,7 +28,7 @@ func form(seed uint64, size int, members []*messages.Member) (views map[string]*
 		channels[i].events = append(channels[i].events, event)
 	}
 	for _, self := range members {
-		machines[self.Id] = NewFormation(self, size)
+		machines[self.Id] = NewFormation(self, Rules{Size: size, Exited: func(*messages.Member) (uint64, bool) { return 0, false }})
 		for _, m := range members {
 			queue("gossip of "+m.Id, self.Id, func() Effects { return machines[self.Id].Found(m) })
 		}
@@ -41,7 +41,7 @@ func form(seed uint64, size int, members []*messages.Member) (views map[string]*
 			channels = slices.Delete(channels, i, i+1)
 		}
 		for _, s := range effects.Sends {
-			queue(c.to, s.To.Id, func() Effects { return machines[s.To.Id].Receive(c.to, s.Message) })
+			queue(c.to, s.To.Id, func() Effects { return machines[s.To.Id].Receive(c.to, s.Message.GetFormation()) })
 		}
 		if effects.View != nil {
 			views[c.to] = effects.View

@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
@@ -27,6 +30,10 @@ const (
 	// The seeds are asked again and again until the group is whole, since one join may
 	// overlap another and miss it, and gossip alone can stall for a minute.
 	firstRetry, lastRetry = 2 * time.Millisecond, 500 * time.Millisecond
+	// memberlist never looks for those that it has given up, so a long partition would not heal.
+	mendEvery = time.Second
+	// seedEvery is how many mendings apart the lowest ranks call on the seeds, one of which may have restarted.
+	seedEvery = 3
 )
 
 // Gossip is the real env.Discovery: a thin shell around memberlist.
@@ -34,7 +41,8 @@ type Gossip struct {
 	list    *memberlist.Memberlist
 	network *gossipNetwork
 	seeds   []string
-	size    int
+	self    *messages.Member
+	wills   *Wills
 	post    func(func()) bool
 
 	// Used on the executor.
@@ -42,14 +50,16 @@ type Gossip struct {
 	early    []func()
 	obstacle error
 
-	view      *messages.View // set before settled is closed
-	settled   chan struct{}
-	searching sync.WaitGroup
+	view    atomic.Pointer[messages.View]
+	settled chan struct{} // closed at the first view
+	crew    crew
+	// alive has the memberlist.Address of each name. What memberlist.Members returns changes under the reader.
+	alive sync.Map
 }
 
 // NewGossip gossips over an endpoint, and over packets on the same port. Events go
 // through post. With self nil it is no member, and only introduces members to each other.
-func NewGossip(e *transport.Endpoint, packets *net.UDPConn, advertise *net.TCPAddr, self *messages.Member, seeds []string, post func(func()) bool) (*Gossip, error) {
+func NewGossip(e *transport.Endpoint, packets *net.UDPConn, advertise *net.TCPAddr, self *messages.Member, seeds []string, wills *Wills, post func(func()) bool) (*Gossip, error) {
 	meta, err := proto.Marshal(self)
 	if err != nil {
 		return nil, err
@@ -57,7 +67,7 @@ func NewGossip(e *transport.Endpoint, packets *net.UDPConn, advertise *net.TCPAd
 	if len(meta) > memberlist.MetaMaxSize {
 		return nil, fmt.Errorf("this member's names and addresses take %d bytes, and gossip carries %d", len(meta), memberlist.MetaMaxSize)
 	}
-	g := &Gossip{network: newGossipNetwork(e, packets, advertise, self == nil), seeds: seeds, size: e.Size, post: post, settled: make(chan struct{})}
+	g := &Gossip{network: newGossipNetwork(e, packets, advertise, self == nil), seeds: seeds, self: self, wills: wills, post: post, settled: make(chan struct{}), crew: crew(e.ID)}
 	config := memberlist.DefaultLANConfig()
 	config.Name, config.SecretKey, config.Transport = e.ID, e.Keys.Gossip, g.network
 	config.Delegate, config.Events = delegate{g, meta}, delegate{g, meta}
@@ -67,7 +77,7 @@ func NewGossip(e *transport.Endpoint, packets *net.UDPConn, advertise *net.TCPAd
 	// memberlist stretches suspicion with the group's size, and when few confirm it. Undo both.
 	config.SuspicionMult = int(math.Ceil(float64(suspicionTime/probeInterval) / max(1, math.Log10(float64(e.Size)))))
 	config.SuspicionMaxTimeoutMult = 1
-	if g.list, err = memberlist.Create(config); err != nil {
+	if <-g.crew.start(func() { g.list, err = memberlist.Create(config) }); err != nil {
 		return nil, errors.Join(err, g.network.Shutdown())
 	}
 	return g, nil
@@ -80,18 +90,24 @@ func (g *Gossip) Start(h env.DiscoveryHandler) {
 		f()
 	}
 	g.early = nil
-	g.searching.Go(g.gossipOverStreams)
-	if len(g.seeds) > 0 {
-		g.searching.Go(g.search)
-	}
+	g.crew.start(g.gossipOverStreams)
+	g.crew.start(func() {
+		g.search()
+		g.mend()
+	})
 }
 
 // Settle implements env.Discovery.
 func (g *Gossip) Settle(view *messages.View) {
-	g.view = view
+	g.wills.settle(view)
 	g.network.settle(view)
-	close(g.settled)
+	if g.view.Swap(view) == nil {
+		close(g.settled)
+	}
 }
+
+// Exited implements env.Discovery.
+func (g *Gossip) Exited(m *messages.Member) (will uint64, exited bool) { return g.wills.read(m) }
 
 // Obstacle implements env.Discovery.
 func (g *Gossip) Obstacle() error { return g.obstacle }
@@ -99,19 +115,23 @@ func (g *Gossip) Obstacle() error { return g.obstacle }
 // Close stops gossiping, and says so. memberlist's own leave takes most of a second, and
 // looks like a crash, so it serves only to keep a member with no view from being counted.
 func (g *Gossip) Close() {
-	select {
-	case <-g.settled:
-		notice, _ := proto.Marshal(&messages.Leave{Member: g.list.LocalNode().Name})
-		for _, m := range g.view.Members {
-			_ = g.list.SendToAddress(memberlist.Address{Addr: m.Address, Name: m.Id}, notice)
+	if view := g.view.Load(); view != nil {
+		notice, _ := proto.Marshal(&messages.Leave{Member: g.self.Id, Will: WillOf(view)})
+		to := make(map[memberlist.Address]bool)
+		for _, m := range view.Members {
+			to[memberlist.Address{Addr: m.Address, Name: m.Id}] = true
 		}
-	default:
-		if g.post != nil {
-			_ = g.list.Leave(probeInterval) // If nobody hears, they notice the silence.
+		for _, address := range g.alive.Range {
+			to[address.(memberlist.Address)] = true
 		}
+		for address := range to {
+			_ = g.list.SendToAddress(address, notice)
+		}
+	} else if g.self != nil {
+		_ = g.list.Leave(probeInterval) // If nobody hears, they notice the silence.
 	}
 	_ = g.list.Shutdown()
-	g.searching.Wait()
+	g.crew.wait()
 }
 
 func (g *Gossip) search() {
@@ -129,6 +149,38 @@ func (g *Gossip) search() {
 	}
 }
 
+// mend looks for one of the view's members that gossip does not know to be alive, and reports it if that fails.
+func (g *Gossip) mend() {
+	ctx := g.network.ctx
+	for round := 1; ; round++ {
+		select {
+		case <-time.After(mendEvery):
+		case <-ctx.Done():
+			return
+		}
+		view := g.view.Load()
+		absent := slices.DeleteFunc(slices.Clone(view.Members), g.isAlive)
+		rank, endpoint := RankOf(view, g.self.Id), g.network.endpoint
+		endpoint.Inviting.Store(endpoint.MaxSize > 0 && 2*len(absent) <= len(view.Members))
+		if len(absent) > 0 {
+			m := absent[rand.IntN(len(absent))]
+			g.crew.start(func() {
+				if _ = g.tradeState(m.Address); !g.isAlive(m) {
+					g.tell(func() { g.handler.Silent(m.Id) })
+				}
+			})
+		}
+		if round%seedEvery == 0 && (rank < knocks && endpoint.MaxSize > 0 || len(absent) > 0) {
+			g.crew.start(func() { g.joinSeeds(ctx) })
+		}
+	}
+}
+
+func (g *Gossip) isAlive(m *messages.Member) bool {
+	_, alive := g.alive.Load(m.Id)
+	return alive
+}
+
 func (g *Gossip) joinSeeds(ctx context.Context) {
 	var obstacles []error
 	refusals := 0
@@ -141,10 +193,13 @@ func (g *Gossip) joinSeeds(ctx context.Context) {
 		}
 	}
 	// A seed that refuses may be left over from another job, so give up only if no other can help.
-	hopeless := refusals == len(g.seeds)
+	hopeless, answered := refusals > 0 && refusals == len(g.seeds), len(obstacles) < max(1, len(g.seeds))
+	running := g.network.endpoint.Running.Load()
 	g.tell(func() {
 		if g.obstacle = errors.Join(obstacles...); hopeless {
 			g.handler.Refused(g.obstacle)
+		} else if answered {
+			g.handler.Seeded(running)
 		}
 	})
 }
@@ -185,7 +240,7 @@ func (g *Gossip) gossipOverStreams() {
 	for {
 		select {
 		case address := <-g.network.streamOnly:
-			g.searching.Go(func() { _ = g.tradeState(address) }) // The next probe tries again.
+			g.crew.start(func() { _ = g.tradeState(address) }) // The next probe tries again.
 		case <-g.network.ctx.Done():
 			return
 		}
@@ -213,20 +268,28 @@ type delegate struct {
 }
 
 func (e delegate) NotifyJoin(n *memberlist.Node) {
+	e.alive.Store(n.Name, n.FullAddress())
 	m := &messages.Member{}
-	if proto.Unmarshal(n.Meta, m) == nil && m.Id == n.Name && m.GetRank() >= 0 && int(m.GetRank()) < e.size {
-		e.tell(func() { e.handler.Found(m) })
+	if proto.Unmarshal(n.Meta, m) == nil && m.Id == n.Name && m.GetRank() >= 0 && int(m.GetRank()) < e.network.endpoint.Size {
+		running := e.network.endpoint.Running.Load()
+		e.tell(func() {
+			if e.wills.watch(m); running {
+				e.handler.Seeded(true)
+			}
+			e.handler.Found(m)
+		})
 	}
 }
 
 func (e delegate) NotifyLeave(n *memberlist.Node) {
 	id := n.Name
+	e.alive.Delete(id)
 	e.tell(func() { e.handler.Silent(id) })
 }
 
 func (e delegate) NotifyMsg(data []byte) {
 	if leave := (&messages.Leave{}); proto.Unmarshal(data, leave) == nil {
-		e.tell(func() { e.handler.Left(leave.Member) })
+		e.tell(func() { e.handler.Left(leave.Member, leave.Will) })
 	}
 }
 

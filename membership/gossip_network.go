@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"hash/fnv"
 	"net"
 	"net/netip"
 	"sync"
@@ -25,11 +24,12 @@ type gossipNetwork struct {
 	udp       *net.UDPConn
 	advertise *net.TCPAddr
 	packets   chan *memberlist.Packet
+	streams   chan net.Conn
 
 	ctx     context.Context
 	stop    context.CancelFunc
 	reading sync.WaitGroup
-	// stamp starts each packet. It is zero until there is a view, and then a hash of that.
+	// stamp starts each packet. It is zero until there is a view, and then its lineage.
 	stamp atomic.Uint64
 	// introducer is set for one that is no member, and so hears all.
 	introducer bool
@@ -41,22 +41,56 @@ type gossipNetwork struct {
 
 func newGossipNetwork(e *transport.Endpoint, udp *net.UDPConn, advertise *net.TCPAddr, introducer bool) *gossipNetwork {
 	n := &gossipNetwork{endpoint: e, udp: udp, advertise: advertise, introducer: introducer, packets: make(chan *memberlist.Packet)}
-	n.streamOnly = make(chan string, 1)
+	n.streams, n.streamOnly = make(chan net.Conn), make(chan string, 1)
 	n.ctx, n.stop = context.WithCancel(context.Background())
 	n.reading.Go(n.read)
+	n.reading.Go(n.accept)
 	return n
 }
 
 const stampSize = 8
 
-// settle keeps this view's gossip apart from that of any other job on the same ports.
+// settle keeps this group's gossip apart from that of any other job on the same ports.
 func (n *gossipNetwork) settle(view *messages.View) {
-	h := fnv.New64a()
-	for _, m := range view.Members {
-		h.Write([]byte(m.Id))
-	}
-	n.stamp.Store(h.Sum64() | 1)
+	n.stamp.Store(view.Lineage)
 	n.endpoint.Settle(view)
+}
+
+// stream is a connection that is closed when gossip stops. memberlist would wait out its deadline.
+type stream struct {
+	net.Conn
+	unwatch func() bool
+}
+
+func (n *gossipNetwork) watch(conn net.Conn) net.Conn {
+	return &stream{conn, context.AfterFunc(n.ctx, func() { _ = conn.Close() })}
+}
+
+func (s *stream) Close() error {
+	s.unwatch()
+	return s.Conn.Close()
+}
+
+func (n *gossipNetwork) accept() {
+	for {
+		select {
+		case conn := <-n.endpoint.GossipStreams():
+			select {
+			case n.streams <- n.watch(conn):
+			case <-n.ctx.Done():
+			}
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *gossipNetwork) dial(ctx context.Context, address string) (net.Conn, error) {
+	conn, err := n.endpoint.Dial(ctx, address, messages.Introduction_GOSSIP)
+	if err != nil {
+		return nil, err
+	}
+	return n.watch(conn), nil
 }
 
 func (n *gossipNetwork) read() {
@@ -77,11 +111,10 @@ func (n *gossipNetwork) read() {
 
 // explain dials ahead of use, because memberlist turns a dial's error into text.
 func (n *gossipNetwork) explain(address string, use func(address string) error) error {
-	conn, err := n.endpoint.Dial(n.ctx, address, messages.Introduction_GOSSIP)
+	conn, err := n.dial(n.ctx, address)
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(n.ctx, func() { _ = conn.Close() })()
 	if unused, ok := n.dialed.Swap(address, conn); ok {
 		_ = unused.(net.Conn).Close()
 	}
@@ -98,7 +131,7 @@ func (n *gossipNetwork) DialTimeout(address string, timeout time.Duration) (net.
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
-	conn, err := n.endpoint.Dial(ctx, address, messages.Introduction_GOSSIP)
+	conn, err := n.dial(ctx, address)
 	if isProbe := timeout <= maxProbeStretch*probeInterval; isProbe && err == nil {
 		select {
 		case n.streamOnly <- address:
@@ -121,7 +154,7 @@ func (n *gossipNetwork) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
 }
 
 func (n *gossipNetwork) PacketCh() <-chan *memberlist.Packet { return n.packets }
-func (n *gossipNetwork) StreamCh() <-chan net.Conn           { return n.endpoint.GossipStreams() }
+func (n *gossipNetwork) StreamCh() <-chan net.Conn           { return n.streams }
 
 func (n *gossipNetwork) Shutdown() error {
 	n.stop()

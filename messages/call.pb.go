@@ -75,7 +75,7 @@ func (x CallReport_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use CallReport_State.Descriptor instead.
 func (CallReport_State) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_call_proto_rawDescGZIP(), []int{2, 0}
+	return file_muster_v1_call_proto_rawDescGZIP(), []int{3, 0}
 }
 
 type Failure_Cause int32
@@ -131,7 +131,7 @@ func (x Failure_Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Cause.Descriptor instead.
 func (Failure_Cause) EnumDescriptor() ([]byte, []int) {
-	return file_muster_v1_call_proto_rawDescGZIP(), []int{3, 0}
+	return file_muster_v1_call_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // Descriptor holds what the ranks of a call must agree on. A mismatch names
@@ -279,8 +279,10 @@ type CallReports struct {
 	Closed uint32 `protobuf:"varint,2,opt,name=closed,proto3" json:"closed,omitempty"`
 	// The sender's number for the group, and the receiver's rank in it. With these,
 	// a member that no longer has the group can still answer.
-	ReplyTo       uint32 `protobuf:"fixed32,3,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
-	Rank          uint32 `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
+	ReplyTo uint32 `protobuf:"fixed32,3,opt,name=reply_to,json=replyTo,proto3" json:"reply_to,omitempty"`
+	Rank    uint32 `protobuf:"varint,4,opt,name=rank,proto3" json:"rank,omitempty"`
+	// Set if the sender has not left, but has gone on to the next view.
+	Ending        *Ending `protobuf:"bytes,5,opt,name=ending,proto3" json:"ending,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -343,6 +345,67 @@ func (x *CallReports) GetRank() uint32 {
 	return 0
 }
 
+func (x *CallReports) GetEnding() *Ending {
+	if x != nil {
+		return x.Ending
+	}
+	return nil
+}
+
+// Ending is why a member takes no further part in a view.
+type Ending struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ids of the members that it had lost, if any, and how.
+	Lost          []string `protobuf:"bytes,1,rep,name=lost,proto3" json:"lost,omitempty"`
+	Reason        string   `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ending) Reset() {
+	*x = Ending{}
+	mi := &file_muster_v1_call_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ending) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ending) ProtoMessage() {}
+
+func (x *Ending) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_call_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ending.ProtoReflect.Descriptor instead.
+func (*Ending) Descriptor() ([]byte, []int) {
+	return file_muster_v1_call_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Ending) GetLost() []string {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
+func (x *Ending) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // CallReport is where the sender stands in one call.
 type CallReport struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -360,7 +423,7 @@ type CallReport struct {
 
 func (x *CallReport) Reset() {
 	*x = CallReport{}
-	mi := &file_muster_v1_call_proto_msgTypes[2]
+	mi := &file_muster_v1_call_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -372,7 +435,7 @@ func (x *CallReport) String() string {
 func (*CallReport) ProtoMessage() {}
 
 func (x *CallReport) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_call_proto_msgTypes[2]
+	mi := &file_muster_v1_call_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -385,7 +448,7 @@ func (x *CallReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallReport.ProtoReflect.Descriptor instead.
 func (*CallReport) Descriptor() ([]byte, []int) {
-	return file_muster_v1_call_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_call_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CallReport) GetStream() uint64 {
@@ -444,16 +507,18 @@ type Failure struct {
 	Origin int32                  `protobuf:"varint,2,opt,name=origin,proto3" json:"origin,omitempty"`
 	Reason string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The ranks lost, or missing.
-	Ranks         []int32            `protobuf:"varint,4,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
-	Field         string             `protobuf:"bytes,5,opt,name=field,proto3" json:"field,omitempty"`
-	Opinions      []*Failure_Opinion `protobuf:"bytes,6,rep,name=opinions,proto3" json:"opinions,omitempty"`
+	Ranks    []int32            `protobuf:"varint,4,rep,packed,name=ranks,proto3" json:"ranks,omitempty"`
+	Field    string             `protobuf:"bytes,5,opt,name=field,proto3" json:"field,omitempty"`
+	Opinions []*Failure_Opinion `protobuf:"bytes,6,rep,name=opinions,proto3" json:"opinions,omitempty"`
+	// The ranks are not really lost, but have gone on to the next view.
+	MovedOn       bool `protobuf:"varint,7,opt,name=moved_on,json=movedOn,proto3" json:"moved_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_muster_v1_call_proto_msgTypes[3]
+	mi := &file_muster_v1_call_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -465,7 +530,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_call_proto_msgTypes[3]
+	mi := &file_muster_v1_call_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -478,7 +543,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_muster_v1_call_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_call_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Failure) GetCause() Failure_Cause {
@@ -523,6 +588,13 @@ func (x *Failure) GetOpinions() []*Failure_Opinion {
 	return nil
 }
 
+func (x *Failure) GetMovedOn() bool {
+	if x != nil {
+		return x.MovedOn
+	}
+	return false
+}
+
 // Opinion is one value of a disputed field, and the ranks that hold it.
 type Failure_Opinion struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -534,7 +606,7 @@ type Failure_Opinion struct {
 
 func (x *Failure_Opinion) Reset() {
 	*x = Failure_Opinion{}
-	mi := &file_muster_v1_call_proto_msgTypes[4]
+	mi := &file_muster_v1_call_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +618,7 @@ func (x *Failure_Opinion) String() string {
 func (*Failure_Opinion) ProtoMessage() {}
 
 func (x *Failure_Opinion) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_call_proto_msgTypes[4]
+	mi := &file_muster_v1_call_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +631,7 @@ func (x *Failure_Opinion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure_Opinion.ProtoReflect.Descriptor instead.
 func (*Failure_Opinion) Descriptor() ([]byte, []int) {
-	return file_muster_v1_call_proto_rawDescGZIP(), []int{3, 0}
+	return file_muster_v1_call_proto_rawDescGZIP(), []int{4, 0}
 }
 
 func (x *Failure_Opinion) GetValue() string {
@@ -596,12 +668,16 @@ const file_muster_v1_call_proto_rawDesc = "" +
 	" \x01(\x05R\bchannels\x12\x1c\n" +
 	"\talgorithm\x18\v \x01(\tR\talgorithm\x12\x1d\n" +
 	"\n" +
-	"chunk_size\x18\f \x01(\x03R\tchunkSize\"\x85\x01\n" +
+	"chunk_size\x18\f \x01(\x03R\tchunkSize\"\xb0\x01\n" +
 	"\vCallReports\x12/\n" +
 	"\areports\x18\x01 \x03(\v2\x15.muster.v1.CallReportR\areports\x12\x16\n" +
 	"\x06closed\x18\x02 \x01(\rR\x06closed\x12\x19\n" +
 	"\breply_to\x18\x03 \x01(\aR\areplyTo\x12\x12\n" +
-	"\x04rank\x18\x04 \x01(\rR\x04rank\"\xd4\x02\n" +
+	"\x04rank\x18\x04 \x01(\rR\x04rank\x12)\n" +
+	"\x06ending\x18\x05 \x01(\v2\x11.muster.v1.EndingR\x06ending\"4\n" +
+	"\x06Ending\x12\x12\n" +
+	"\x04lost\x18\x01 \x03(\tR\x04lost\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xd4\x02\n" +
 	"\n" +
 	"CallReport\x12\x16\n" +
 	"\x06stream\x18\x01 \x01(\x06R\x06stream\x12\x1a\n" +
@@ -617,14 +693,15 @@ const file_muster_v1_call_proto_rawDesc = "" +
 	"\x06ABSENT\x10\x01\x12\v\n" +
 	"\aRUNNING\x10\x02\x12\f\n" +
 	"\bFINISHED\x10\x03\x12\r\n" +
-	"\tFORGOTTEN\x10\x04\"\xdb\x02\n" +
+	"\tFORGOTTEN\x10\x04\"\xf6\x02\n" +
 	"\aFailure\x12.\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x18.muster.v1.Failure.CauseR\x05cause\x12\x16\n" +
 	"\x06origin\x18\x02 \x01(\x05R\x06origin\x12\x16\n" +
 	"\x06reason\x18\x03 \x01(\tR\x06reason\x12\x14\n" +
 	"\x05ranks\x18\x04 \x03(\x05R\x05ranks\x12\x14\n" +
 	"\x05field\x18\x05 \x01(\tR\x05field\x126\n" +
-	"\bopinions\x18\x06 \x03(\v2\x1a.muster.v1.Failure.OpinionR\bopinions\x1a5\n" +
+	"\bopinions\x18\x06 \x03(\v2\x1a.muster.v1.Failure.OpinionR\bopinions\x12\x19\n" +
+	"\bmoved_on\x18\a \x01(\bR\amovedOn\x1a5\n" +
 	"\aOpinion\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\tR\x05value\x12\x14\n" +
 	"\x05ranks\x18\x02 \x03(\x05R\x05ranks\"U\n" +
@@ -648,28 +725,30 @@ func file_muster_v1_call_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_call_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_muster_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_muster_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_muster_v1_call_proto_goTypes = []any{
 	(CallReport_State)(0),   // 0: muster.v1.CallReport.State
 	(Failure_Cause)(0),      // 1: muster.v1.Failure.Cause
 	(*Descriptor)(nil),      // 2: muster.v1.Descriptor
 	(*CallReports)(nil),     // 3: muster.v1.CallReports
-	(*CallReport)(nil),      // 4: muster.v1.CallReport
-	(*Failure)(nil),         // 5: muster.v1.Failure
-	(*Failure_Opinion)(nil), // 6: muster.v1.Failure.Opinion
+	(*Ending)(nil),          // 4: muster.v1.Ending
+	(*CallReport)(nil),      // 5: muster.v1.CallReport
+	(*Failure)(nil),         // 6: muster.v1.Failure
+	(*Failure_Opinion)(nil), // 7: muster.v1.Failure.Opinion
 }
 var file_muster_v1_call_proto_depIdxs = []int32{
-	4, // 0: muster.v1.CallReports.reports:type_name -> muster.v1.CallReport
-	0, // 1: muster.v1.CallReport.state:type_name -> muster.v1.CallReport.State
-	2, // 2: muster.v1.CallReport.call:type_name -> muster.v1.Descriptor
-	5, // 3: muster.v1.CallReport.failure:type_name -> muster.v1.Failure
-	1, // 4: muster.v1.Failure.cause:type_name -> muster.v1.Failure.Cause
-	6, // 5: muster.v1.Failure.opinions:type_name -> muster.v1.Failure.Opinion
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	5, // 0: muster.v1.CallReports.reports:type_name -> muster.v1.CallReport
+	4, // 1: muster.v1.CallReports.ending:type_name -> muster.v1.Ending
+	0, // 2: muster.v1.CallReport.state:type_name -> muster.v1.CallReport.State
+	2, // 3: muster.v1.CallReport.call:type_name -> muster.v1.Descriptor
+	6, // 4: muster.v1.CallReport.failure:type_name -> muster.v1.Failure
+	1, // 5: muster.v1.Failure.cause:type_name -> muster.v1.Failure.Cause
+	7, // 6: muster.v1.Failure.opinions:type_name -> muster.v1.Failure.Opinion
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_call_proto_init() }
@@ -683,7 +762,7 @@ func file_muster_v1_call_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_call_proto_rawDesc), len(file_muster_v1_call_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

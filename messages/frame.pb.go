@@ -268,6 +268,7 @@ type Control struct {
 	//	*Control_Leave
 	//	*Control_Store
 	//	*Control_Status
+	//	*Control_Change
 	Body          isControl_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -355,6 +356,15 @@ func (x *Control) GetStatus() *StatusTraffic {
 	return nil
 }
 
+func (x *Control) GetChange() *Change {
+	if x != nil {
+		if x, ok := x.Body.(*Control_Change); ok {
+			return x.Change
+		}
+	}
+	return nil
+}
+
 type isControl_Body interface {
 	isControl_Body()
 }
@@ -379,6 +389,10 @@ type Control_Status struct {
 	Status *StatusTraffic `protobuf:"bytes,5,opt,name=status,proto3,oneof"`
 }
 
+type Control_Change struct {
+	Change *Change `protobuf:"bytes,6,opt,name=change,proto3,oneof"`
+}
+
 func (*Control_Formation) isControl_Body() {}
 
 func (*Control_Reports) isControl_Body() {}
@@ -389,6 +403,8 @@ func (*Control_Store) isControl_Body() {}
 
 func (*Control_Status) isControl_Body() {}
 
+func (*Control_Change) isControl_Body() {}
+
 // Leave is the last frame of a member that ends cleanly. The receiver closes
 // the link, which tells the leaver that everything arrived.
 type Leave struct {
@@ -396,7 +412,9 @@ type Leave struct {
 	// On how many rails the sender says this.
 	Rails uint32 `protobuf:"varint,1,opt,name=rails,proto3" json:"rails,omitempty"`
 	// Set when it goes by gossip, for the members that have no link to the leaver.
-	Member        string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	Member string `protobuf:"bytes,2,opt,name=member,proto3" json:"member,omitempty"`
+	// Names the last view that the leaver knew of.
+	Will          uint64 `protobuf:"fixed64,3,opt,name=will,proto3" json:"will,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -445,6 +463,13 @@ func (x *Leave) GetMember() string {
 	return ""
 }
 
+func (x *Leave) GetWill() uint64 {
+	if x != nil {
+		return x.Will
+	}
+	return 0
+}
+
 var File_muster_v1_frame_proto protoreflect.FileDescriptor
 
 const file_muster_v1_frame_proto_rawDesc = "" +
@@ -472,17 +497,19 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\x05GRANT\x10\x04\x12\n" +
 	"\n" +
 	"\x06CREDIT\x10\x05\x12\v\n" +
-	"\aCONTROL\x10\x06\"\x8a\x02\n" +
+	"\aCONTROL\x10\x06\"\xb7\x02\n" +
 	"\aControl\x124\n" +
 	"\tformation\x18\x01 \x01(\v2\x14.muster.v1.FormationH\x00R\tformation\x122\n" +
 	"\areports\x18\x02 \x01(\v2\x16.muster.v1.CallReportsH\x00R\areports\x12(\n" +
 	"\x05leave\x18\x03 \x01(\v2\x10.muster.v1.LeaveH\x00R\x05leave\x12/\n" +
 	"\x05store\x18\x04 \x01(\v2\x17.muster.v1.StoreTrafficH\x00R\x05store\x122\n" +
-	"\x06status\x18\x05 \x01(\v2\x18.muster.v1.StatusTrafficH\x00R\x06statusB\x06\n" +
-	"\x04body\"5\n" +
+	"\x06status\x18\x05 \x01(\v2\x18.muster.v1.StatusTrafficH\x00R\x06status\x12+\n" +
+	"\x06change\x18\x06 \x01(\v2\x11.muster.v1.ChangeH\x00R\x06changeB\x06\n" +
+	"\x04body\"I\n" +
 	"\x05Leave\x12\x14\n" +
 	"\x05rails\x18\x01 \x01(\rR\x05rails\x12\x16\n" +
-	"\x06member\x18\x02 \x01(\tR\x06memberB*Z(github.com/muster/muster/messagesb\x06proto3"
+	"\x06member\x18\x02 \x01(\tR\x06member\x12\x12\n" +
+	"\x04will\x18\x03 \x01(\x06R\x04willB*Z(github.com/muster/muster/messagesb\x06proto3"
 
 var (
 	file_muster_v1_frame_proto_rawDescOnce sync.Once
@@ -508,6 +535,7 @@ var file_muster_v1_frame_proto_goTypes = []any{
 	(*CallReports)(nil),   // 6: muster.v1.CallReports
 	(*StoreTraffic)(nil),  // 7: muster.v1.StoreTraffic
 	(*StatusTraffic)(nil), // 8: muster.v1.StatusTraffic
+	(*Change)(nil),        // 9: muster.v1.Change
 }
 var file_muster_v1_frame_proto_depIdxs = []int32{
 	2, // 0: muster.v1.Stream.frames:type_name -> muster.v1.Frame
@@ -517,11 +545,12 @@ var file_muster_v1_frame_proto_depIdxs = []int32{
 	4, // 4: muster.v1.Control.leave:type_name -> muster.v1.Leave
 	7, // 5: muster.v1.Control.store:type_name -> muster.v1.StoreTraffic
 	8, // 6: muster.v1.Control.status:type_name -> muster.v1.StatusTraffic
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	9, // 7: muster.v1.Control.change:type_name -> muster.v1.Change
+	8, // [8:8] is the sub-list for method output_type
+	8, // [8:8] is the sub-list for method input_type
+	8, // [8:8] is the sub-list for extension type_name
+	8, // [8:8] is the sub-list for extension extendee
+	0, // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_frame_proto_init() }
@@ -539,6 +568,7 @@ func file_muster_v1_frame_proto_init() {
 		(*Control_Leave)(nil),
 		(*Control_Store)(nil),
 		(*Control_Status)(nil),
+		(*Control_Change)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

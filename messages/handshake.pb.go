@@ -202,8 +202,13 @@ type Introduction struct {
 	Rail int32  `protobuf:"varint,6,opt,name=rail,proto3" json:"rail,omitempty"`
 	// Tells apart the jobs that one launcher starts under one name.
 	Launch string `protobuf:"bytes,7,opt,name=launch,proto3" json:"launch,omitempty"`
-	// The dialer has a view already.
-	Settled       bool `protobuf:"varint,8,opt,name=settled,proto3" json:"settled,omitempty"`
+	// That of the dialer's view, if it has one.
+	Lineage uint64 `protobuf:"fixed64,8,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	MaxSize int32  `protobuf:"varint,9,opt,name=max_size,json=maxSize,proto3" json:"max_size,omitempty"`
+	// The dialer's group is open to newcomers, and most of it is alive.
+	Inviting bool `protobuf:"varint,10,opt,name=inviting,proto3" json:"inviting,omitempty"`
+	// The listener said that it has this link already, and the dialer does not.
+	Replaces      bool `protobuf:"varint,11,opt,name=replaces,proto3" json:"replaces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -287,19 +292,44 @@ func (x *Introduction) GetLaunch() string {
 	return ""
 }
 
-func (x *Introduction) GetSettled() bool {
+func (x *Introduction) GetLineage() uint64 {
 	if x != nil {
-		return x.Settled
+		return x.Lineage
+	}
+	return 0
+}
+
+func (x *Introduction) GetMaxSize() int32 {
+	if x != nil {
+		return x.MaxSize
+	}
+	return 0
+}
+
+func (x *Introduction) GetInviting() bool {
+	if x != nil {
+		return x.Inviting
 	}
 	return false
 }
 
-// Answer accepts an Introduction, unless a field is set.
+func (x *Introduction) GetReplaces() bool {
+	if x != nil {
+		return x.Replaces
+	}
+	return false
+}
+
+// Answer accepts an Introduction, unless it is refused or crossed.
 type Answer struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Refusal string                 `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// Both members dialed at once, and the other connection is the link.
-	Crossed       bool `protobuf:"varint,2,opt,name=crossed,proto3" json:"crossed,omitempty"`
+	Crossed bool `protobuf:"varint,2,opt,name=crossed,proto3" json:"crossed,omitempty"`
+	// That other connection is complete, as far as the listener knows.
+	Connected bool `protobuf:"varint,3,opt,name=connected,proto3" json:"connected,omitempty"`
+	// The listener knows that the group has a view.
+	Running       bool `protobuf:"varint,4,opt,name=running,proto3" json:"running,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,6 +378,20 @@ func (x *Answer) GetCrossed() bool {
 	return false
 }
 
+func (x *Answer) GetConnected() bool {
+	if x != nil {
+		return x.Connected
+	}
+	return false
+}
+
+func (x *Answer) GetRunning() bool {
+	if x != nil {
+		return x.Running
+	}
+	return false
+}
+
 var File_muster_v1_handshake_proto protoreflect.FileDescriptor
 
 const file_muster_v1_handshake_proto_rawDesc = "" +
@@ -359,7 +403,7 @@ const file_muster_v1_handshake_proto_rawDesc = "" +
 	"\x03tls\x18\x03 \x01(\bR\x03tls\".\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x10\n" +
-	"\x03mac\x18\x02 \x01(\fR\x03mac\"\x9f\x02\n" +
+	"\x03mac\x18\x02 \x01(\fR\x03mac\"\xf2\x02\n" +
 	"\fIntroduction\x129\n" +
 	"\apurpose\x18\x01 \x01(\x0e2\x1f.muster.v1.Introduction.PurposeR\apurpose\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x12\n" +
@@ -368,17 +412,23 @@ const file_muster_v1_handshake_proto_rawDesc = "" +
 	"\x02to\x18\x05 \x01(\tR\x02to\x12\x12\n" +
 	"\x04rail\x18\x06 \x01(\x05R\x04rail\x12\x16\n" +
 	"\x06launch\x18\a \x01(\tR\x06launch\x12\x18\n" +
-	"\asettled\x18\b \x01(\bR\asettled\"D\n" +
+	"\alineage\x18\b \x01(\x06R\alineage\x12\x19\n" +
+	"\bmax_size\x18\t \x01(\x05R\amaxSize\x12\x1a\n" +
+	"\binviting\x18\n" +
+	" \x01(\bR\binviting\x12\x1a\n" +
+	"\breplaces\x18\v \x01(\bR\breplaces\"D\n" +
 	"\aPurpose\x12\x17\n" +
 	"\x13PURPOSE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06GOSSIP\x10\x01\x12\b\n" +
 	"\x04LINK\x10\x02\x12\n" +
 	"\n" +
-	"\x06CLIENT\x10\x03\"<\n" +
+	"\x06CLIENT\x10\x03\"t\n" +
 	"\x06Answer\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x18\n" +
-	"\acrossed\x18\x02 \x01(\bR\acrossedB*Z(github.com/muster/muster/messagesb\x06proto3"
+	"\acrossed\x18\x02 \x01(\bR\acrossed\x12\x1c\n" +
+	"\tconnected\x18\x03 \x01(\bR\tconnected\x12\x18\n" +
+	"\arunning\x18\x04 \x01(\bR\arunningB*Z(github.com/muster/muster/messagesb\x06proto3"
 
 var (
 	file_muster_v1_handshake_proto_rawDescOnce sync.Once

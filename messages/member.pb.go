@@ -37,7 +37,10 @@ type Member struct {
 	Cores        int32  `protobuf:"varint,7,opt,name=cores,proto3" json:"cores,omitempty"`
 	SharedMemory bool   `protobuf:"varint,8,opt,name=shared_memory,json=sharedMemory,proto3" json:"shared_memory,omitempty"`
 	// IP addresses that rails are dealt over, each with the port of `address`.
-	RailIps       [][]byte `protobuf:"bytes,9,rep,name=rail_ips,json=railIps,proto3" json:"rail_ips,omitempty"`
+	RailIps [][]byte `protobuf:"bytes,9,rep,name=rail_ips,json=railIps,proto3" json:"rail_ips,omitempty"`
+	// The process id, and the descriptor there of the memory that holds the member's will.
+	Pid           int32 `protobuf:"varint,10,opt,name=pid,proto3" json:"pid,omitempty"`
+	WillFd        int32 `protobuf:"varint,11,opt,name=will_fd,json=willFd,proto3" json:"will_fd,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,11 +138,29 @@ func (x *Member) GetRailIps() [][]byte {
 	return nil
 }
 
+func (x *Member) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
+func (x *Member) GetWillFd() int32 {
+	if x != nil {
+		return x.WillFd
+	}
+	return 0
+}
+
 // View is an agreed list of members, in rank order.
 type View struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Number        uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
-	Members       []*Member              `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Number  uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Members []*Member              `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	// One for each member. The first view has none.
+	Seats []*Seat `protobuf:"bytes,3,rep,name=seats,proto3" json:"seats,omitempty"`
+	// The hash of the first view, which tells one group from any other.
+	Lineage       uint64 `protobuf:"fixed64,4,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -188,6 +209,163 @@ func (x *View) GetMembers() []*Member {
 	return nil
 }
 
+func (x *View) GetSeats() []*Seat {
+	if x != nil {
+		return x.Seats
+	}
+	return nil
+}
+
+func (x *View) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
+// Seat is what a view says of a member's past.
+type Seat struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Members are ranked by slot. One keeps its slot while it stays, and a newcomer fills a gap.
+	Slot int32 `protobuf:"varint,1,opt,name=slot,proto3" json:"slot,omitempty"`
+	// The first view of the member's present stay.
+	Since uint32 `protobuf:"varint,2,opt,name=since,proto3" json:"since,omitempty"`
+	// Its rank in the last group that it made calls on, or -1, and the last ordered call that succeeded there.
+	PreviousRank  int32     `protobuf:"zigzag32,3,opt,name=previous_rank,json=previousRank,proto3" json:"previous_rank,omitempty"`
+	Completed     uint64    `protobuf:"varint,4,opt,name=completed,proto3" json:"completed,omitempty"`
+	Progress      *Progress `protobuf:"bytes,5,opt,name=progress,proto3" json:"progress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Seat) Reset() {
+	*x = Seat{}
+	mi := &file_muster_v1_member_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Seat) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Seat) ProtoMessage() {}
+
+func (x *Seat) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_member_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Seat.ProtoReflect.Descriptor instead.
+func (*Seat) Descriptor() ([]byte, []int) {
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Seat) GetSlot() int32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
+func (x *Seat) GetSince() uint32 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Seat) GetPreviousRank() int32 {
+	if x != nil {
+		return x.PreviousRank
+	}
+	return 0
+}
+
+func (x *Seat) GetCompleted() uint64 {
+	if x != nil {
+		return x.Completed
+	}
+	return 0
+}
+
+func (x *Seat) GetProgress() *Progress {
+	if x != nil {
+		return x.Progress
+	}
+	return nil
+}
+
+// Progress is where a member stands in a run of steps.
+type Progress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many steps it knows to be committed, and whether its state is the result of those.
+	Steps    uint64 `protobuf:"varint,1,opt,name=steps,proto3" json:"steps,omitempty"`
+	HasState bool   `protobuf:"varint,2,opt,name=has_state,json=hasState,proto3" json:"has_state,omitempty"`
+	// It has done the work of the step after them.
+	Prepared      bool `protobuf:"varint,3,opt,name=prepared,proto3" json:"prepared,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Progress) Reset() {
+	*x = Progress{}
+	mi := &file_muster_v1_member_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Progress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Progress) ProtoMessage() {}
+
+func (x *Progress) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_member_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Progress.ProtoReflect.Descriptor instead.
+func (*Progress) Descriptor() ([]byte, []int) {
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Progress) GetSteps() uint64 {
+	if x != nil {
+		return x.Steps
+	}
+	return 0
+}
+
+func (x *Progress) GetHasState() bool {
+	if x != nil {
+		return x.HasState
+	}
+	return false
+}
+
+func (x *Progress) GetPrepared() bool {
+	if x != nil {
+		return x.Prepared
+	}
+	return false
+}
+
 // Formation is a step in agreeing on the first view.
 type Formation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -197,14 +375,18 @@ type Formation struct {
 	//	*Formation_Accepted
 	//	*Formation_Commit
 	//	*Formation_Reject
-	Step          isFormation_Step `protobuf_oneof:"step"`
+	//	*Formation_Retry
+	Step isFormation_Step `protobuf_oneof:"step"`
+	// The lineage of the list that this is about, and how many lists failed before it.
+	List          uint64 `protobuf:"fixed64,6,opt,name=list,proto3" json:"list,omitempty"`
+	Attempt       uint32 `protobuf:"varint,7,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Formation) Reset() {
 	*x = Formation{}
-	mi := &file_muster_v1_member_proto_msgTypes[2]
+	mi := &file_muster_v1_member_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -216,7 +398,7 @@ func (x *Formation) String() string {
 func (*Formation) ProtoMessage() {}
 
 func (x *Formation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_member_proto_msgTypes[2]
+	mi := &file_muster_v1_member_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -229,7 +411,7 @@ func (x *Formation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formation.ProtoReflect.Descriptor instead.
 func (*Formation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_member_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Formation) GetStep() isFormation_Step {
@@ -275,6 +457,29 @@ func (x *Formation) GetReject() string {
 	return ""
 }
 
+func (x *Formation) GetRetry() bool {
+	if x != nil {
+		if x, ok := x.Step.(*Formation_Retry); ok {
+			return x.Retry
+		}
+	}
+	return false
+}
+
+func (x *Formation) GetList() uint64 {
+	if x != nil {
+		return x.List
+	}
+	return 0
+}
+
+func (x *Formation) GetAttempt() uint32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 type isFormation_Step interface {
 	isFormation_Step()
 }
@@ -299,6 +504,11 @@ type Formation_Reject struct {
 	Reject string `protobuf:"bytes,4,opt,name=reject,proto3,oneof"`
 }
 
+type Formation_Retry struct {
+	// The list cannot stand, but another may.
+	Retry bool `protobuf:"varint,5,opt,name=retry,proto3,oneof"`
+}
+
 func (*Formation_Propose) isFormation_Step() {}
 
 func (*Formation_Accepted) isFormation_Step() {}
@@ -307,11 +517,278 @@ func (*Formation_Commit) isFormation_Step() {}
 
 func (*Formation_Reject) isFormation_Step() {}
 
+func (*Formation_Retry) isFormation_Step() {}
+
+// Change is a step in agreeing on the view that follows `view`.
+type Change struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The newest view that the sender knows of.
+	Lineage uint64 `protobuf:"fixed64,1,opt,name=lineage,proto3" json:"lineage,omitempty"`
+	View    uint32 `protobuf:"varint,2,opt,name=view,proto3" json:"view,omitempty"`
+	// The sender wants a Standing in return, or any newer view.
+	Ask bool `protobuf:"varint,3,opt,name=ask,proto3" json:"ask,omitempty"`
+	// From a leader: promise this ballot, and accept `proposal` under it if there is one.
+	Ballot   uint64 `protobuf:"varint,4,opt,name=ballot,proto3" json:"ballot,omitempty"`
+	Proposal *View  `protobuf:"bytes,5,opt,name=proposal,proto3" json:"proposal,omitempty"`
+	// From a leader with no quorum: the ranks that it lacks. Proof of their exits would help.
+	Missing  []int32   `protobuf:"varint,6,rep,packed,name=missing,proto3" json:"missing,omitempty"`
+	Standing *Standing `protobuf:"bytes,7,opt,name=standing,proto3" json:"standing,omitempty"`
+	// The view that `view` numbers, for one who is behind.
+	Decided *View `protobuf:"bytes,8,opt,name=decided,proto3" json:"decided,omitempty"`
+	// From a leader: the ranks that are not ready.
+	Awaited       []int32 `protobuf:"varint,9,rep,packed,name=awaited,proto3" json:"awaited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Change) Reset() {
+	*x = Change{}
+	mi := &file_muster_v1_member_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Change) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Change) ProtoMessage() {}
+
+func (x *Change) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_member_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Change.ProtoReflect.Descriptor instead.
+func (*Change) Descriptor() ([]byte, []int) {
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Change) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
+func (x *Change) GetView() uint32 {
+	if x != nil {
+		return x.View
+	}
+	return 0
+}
+
+func (x *Change) GetAsk() bool {
+	if x != nil {
+		return x.Ask
+	}
+	return false
+}
+
+func (x *Change) GetBallot() uint64 {
+	if x != nil {
+		return x.Ballot
+	}
+	return 0
+}
+
+func (x *Change) GetProposal() *View {
+	if x != nil {
+		return x.Proposal
+	}
+	return nil
+}
+
+func (x *Change) GetMissing() []int32 {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *Change) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+func (x *Change) GetDecided() *View {
+	if x != nil {
+		return x.Decided
+	}
+	return nil
+}
+
+func (x *Change) GetAwaited() []int32 {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
+// Standing is all that a member has to say towards the next view.
+type Standing struct {
+	state          protoimpl.MessageState `protogen:"open.v1"`
+	Promised       uint64                 `protobuf:"varint,1,opt,name=promised,proto3" json:"promised,omitempty"`
+	AcceptedBallot uint64                 `protobuf:"varint,2,opt,name=accepted_ballot,json=acceptedBallot,proto3" json:"accepted_ballot,omitempty"`
+	// Left out for the leader of that ballot.
+	Accepted *View `protobuf:"bytes,3,opt,name=accepted,proto3" json:"accepted,omitempty"`
+	// Set once the sender is ready for the next view.
+	Seat  *Seat   `protobuf:"bytes,4,opt,name=seat,proto3" json:"seat,omitempty"`
+	Exits []*Exit `protobuf:"bytes,5,rep,name=exits,proto3" json:"exits,omitempty"`
+	// Those outside the view that have asked to be let in.
+	Candidates []*Member `protobuf:"bytes,6,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	// The sender, if it is outside the view.
+	Outsider      *Member `protobuf:"bytes,7,opt,name=outsider,proto3" json:"outsider,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Standing) Reset() {
+	*x = Standing{}
+	mi := &file_muster_v1_member_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Standing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Standing) ProtoMessage() {}
+
+func (x *Standing) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_member_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
+func (*Standing) Descriptor() ([]byte, []int) {
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Standing) GetPromised() uint64 {
+	if x != nil {
+		return x.Promised
+	}
+	return 0
+}
+
+func (x *Standing) GetAcceptedBallot() uint64 {
+	if x != nil {
+		return x.AcceptedBallot
+	}
+	return 0
+}
+
+func (x *Standing) GetAccepted() *View {
+	if x != nil {
+		return x.Accepted
+	}
+	return nil
+}
+
+func (x *Standing) GetSeat() *Seat {
+	if x != nil {
+		return x.Seat
+	}
+	return nil
+}
+
+func (x *Standing) GetExits() []*Exit {
+	if x != nil {
+		return x.Exits
+	}
+	return nil
+}
+
+func (x *Standing) GetCandidates() []*Member {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
+func (x *Standing) GetOutsider() *Member {
+	if x != nil {
+		return x.Outsider
+	}
+	return nil
+}
+
+// Exit is proof that a member will never act again.
+type Exit struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Member        string                 `protobuf:"bytes,1,opt,name=member,proto3" json:"member,omitempty"`
+	Will          uint64                 `protobuf:"fixed64,2,opt,name=will,proto3" json:"will,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Exit) Reset() {
+	*x = Exit{}
+	mi := &file_muster_v1_member_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Exit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Exit) ProtoMessage() {}
+
+func (x *Exit) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_member_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Exit.ProtoReflect.Descriptor instead.
+func (*Exit) Descriptor() ([]byte, []int) {
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Exit) GetMember() string {
+	if x != nil {
+		return x.Member
+	}
+	return ""
+}
+
+func (x *Exit) GetWill() uint64 {
+	if x != nil {
+		return x.Will
+	}
+	return 0
+}
+
 var File_muster_v1_member_proto protoreflect.FileDescriptor
 
 const file_muster_v1_member_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/member.proto\x12\tmuster.v1\"\xf4\x01\n" +
+	"\x16muster/v1/member.proto\x12\tmuster.v1\"\x9f\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x17\n" +
@@ -321,17 +798,58 @@ const file_muster_v1_member_proto_rawDesc = "" +
 	"\aprocess\x18\x06 \x01(\x06R\aprocess\x12\x14\n" +
 	"\x05cores\x18\a \x01(\x05R\x05cores\x12#\n" +
 	"\rshared_memory\x18\b \x01(\bR\fsharedMemory\x12\x19\n" +
-	"\brail_ips\x18\t \x03(\fR\arailIpsB\a\n" +
-	"\x05_rank\"K\n" +
+	"\brail_ips\x18\t \x03(\fR\arailIps\x12\x10\n" +
+	"\x03pid\x18\n" +
+	" \x01(\x05R\x03pid\x12\x17\n" +
+	"\awill_fd\x18\v \x01(\x05R\x06willFdB\a\n" +
+	"\x05_rank\"\x8c\x01\n" +
 	"\x04View\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12+\n" +
-	"\amembers\x18\x02 \x03(\v2\x11.muster.v1.MemberR\amembers\"\x92\x01\n" +
+	"\amembers\x18\x02 \x03(\v2\x11.muster.v1.MemberR\amembers\x12%\n" +
+	"\x05seats\x18\x03 \x03(\v2\x0f.muster.v1.SeatR\x05seats\x12\x18\n" +
+	"\alineage\x18\x04 \x01(\x06R\alineage\"\xa4\x01\n" +
+	"\x04Seat\x12\x12\n" +
+	"\x04slot\x18\x01 \x01(\x05R\x04slot\x12\x14\n" +
+	"\x05since\x18\x02 \x01(\rR\x05since\x12#\n" +
+	"\rprevious_rank\x18\x03 \x01(\x11R\fpreviousRank\x12\x1c\n" +
+	"\tcompleted\x18\x04 \x01(\x04R\tcompleted\x12/\n" +
+	"\bprogress\x18\x05 \x01(\v2\x13.muster.v1.ProgressR\bprogress\"Y\n" +
+	"\bProgress\x12\x14\n" +
+	"\x05steps\x18\x01 \x01(\x04R\x05steps\x12\x1b\n" +
+	"\thas_state\x18\x02 \x01(\bR\bhasState\x12\x1a\n" +
+	"\bprepared\x18\x03 \x01(\bR\bprepared\"\xd8\x01\n" +
 	"\tFormation\x12+\n" +
 	"\apropose\x18\x01 \x01(\v2\x0f.muster.v1.ViewH\x00R\apropose\x12\x1c\n" +
 	"\baccepted\x18\x02 \x01(\bH\x00R\baccepted\x12\x18\n" +
 	"\x06commit\x18\x03 \x01(\bH\x00R\x06commit\x12\x18\n" +
-	"\x06reject\x18\x04 \x01(\tH\x00R\x06rejectB\x06\n" +
-	"\x04stepB*Z(github.com/muster/muster/messagesb\x06proto3"
+	"\x06reject\x18\x04 \x01(\tH\x00R\x06reject\x12\x16\n" +
+	"\x05retry\x18\x05 \x01(\bH\x00R\x05retry\x12\x12\n" +
+	"\x04list\x18\x06 \x01(\x06R\x04list\x12\x18\n" +
+	"\aattempt\x18\a \x01(\rR\aattemptB\x06\n" +
+	"\x04step\"\x9d\x02\n" +
+	"\x06Change\x12\x18\n" +
+	"\alineage\x18\x01 \x01(\x06R\alineage\x12\x12\n" +
+	"\x04view\x18\x02 \x01(\rR\x04view\x12\x10\n" +
+	"\x03ask\x18\x03 \x01(\bR\x03ask\x12\x16\n" +
+	"\x06ballot\x18\x04 \x01(\x04R\x06ballot\x12+\n" +
+	"\bproposal\x18\x05 \x01(\v2\x0f.muster.v1.ViewR\bproposal\x12\x18\n" +
+	"\amissing\x18\x06 \x03(\x05R\amissing\x12/\n" +
+	"\bstanding\x18\a \x01(\v2\x13.muster.v1.StandingR\bstanding\x12)\n" +
+	"\adecided\x18\b \x01(\v2\x0f.muster.v1.ViewR\adecided\x12\x18\n" +
+	"\aawaited\x18\t \x03(\x05R\aawaited\"\xaa\x02\n" +
+	"\bStanding\x12\x1a\n" +
+	"\bpromised\x18\x01 \x01(\x04R\bpromised\x12'\n" +
+	"\x0faccepted_ballot\x18\x02 \x01(\x04R\x0eacceptedBallot\x12+\n" +
+	"\baccepted\x18\x03 \x01(\v2\x0f.muster.v1.ViewR\baccepted\x12#\n" +
+	"\x04seat\x18\x04 \x01(\v2\x0f.muster.v1.SeatR\x04seat\x12%\n" +
+	"\x05exits\x18\x05 \x03(\v2\x0f.muster.v1.ExitR\x05exits\x121\n" +
+	"\n" +
+	"candidates\x18\x06 \x03(\v2\x11.muster.v1.MemberR\n" +
+	"candidates\x12-\n" +
+	"\boutsider\x18\a \x01(\v2\x11.muster.v1.MemberR\boutsider\"2\n" +
+	"\x04Exit\x12\x16\n" +
+	"\x06member\x18\x01 \x01(\tR\x06member\x12\x12\n" +
+	"\x04will\x18\x02 \x01(\x06R\x04willB*Z(github.com/muster/muster/messagesb\x06proto3"
 
 var (
 	file_muster_v1_member_proto_rawDescOnce sync.Once
@@ -345,20 +863,35 @@ func file_muster_v1_member_proto_rawDescGZIP() []byte {
 	return file_muster_v1_member_proto_rawDescData
 }
 
-var file_muster_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_muster_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_muster_v1_member_proto_goTypes = []any{
 	(*Member)(nil),    // 0: muster.v1.Member
 	(*View)(nil),      // 1: muster.v1.View
-	(*Formation)(nil), // 2: muster.v1.Formation
+	(*Seat)(nil),      // 2: muster.v1.Seat
+	(*Progress)(nil),  // 3: muster.v1.Progress
+	(*Formation)(nil), // 4: muster.v1.Formation
+	(*Change)(nil),    // 5: muster.v1.Change
+	(*Standing)(nil),  // 6: muster.v1.Standing
+	(*Exit)(nil),      // 7: muster.v1.Exit
 }
 var file_muster_v1_member_proto_depIdxs = []int32{
-	0, // 0: muster.v1.View.members:type_name -> muster.v1.Member
-	1, // 1: muster.v1.Formation.propose:type_name -> muster.v1.View
-	2, // [2:2] is the sub-list for method output_type
-	2, // [2:2] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	0,  // 0: muster.v1.View.members:type_name -> muster.v1.Member
+	2,  // 1: muster.v1.View.seats:type_name -> muster.v1.Seat
+	3,  // 2: muster.v1.Seat.progress:type_name -> muster.v1.Progress
+	1,  // 3: muster.v1.Formation.propose:type_name -> muster.v1.View
+	1,  // 4: muster.v1.Change.proposal:type_name -> muster.v1.View
+	6,  // 5: muster.v1.Change.standing:type_name -> muster.v1.Standing
+	1,  // 6: muster.v1.Change.decided:type_name -> muster.v1.View
+	1,  // 7: muster.v1.Standing.accepted:type_name -> muster.v1.View
+	2,  // 8: muster.v1.Standing.seat:type_name -> muster.v1.Seat
+	7,  // 9: muster.v1.Standing.exits:type_name -> muster.v1.Exit
+	0,  // 10: muster.v1.Standing.candidates:type_name -> muster.v1.Member
+	0,  // 11: muster.v1.Standing.outsider:type_name -> muster.v1.Member
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_member_proto_init() }
@@ -367,11 +900,12 @@ func file_muster_v1_member_proto_init() {
 		return
 	}
 	file_muster_v1_member_proto_msgTypes[0].OneofWrappers = []any{}
-	file_muster_v1_member_proto_msgTypes[2].OneofWrappers = []any{
+	file_muster_v1_member_proto_msgTypes[4].OneofWrappers = []any{
 		(*Formation_Propose)(nil),
 		(*Formation_Accepted)(nil),
 		(*Formation_Commit)(nil),
 		(*Formation_Reject)(nil),
+		(*Formation_Retry)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -379,7 +913,7 @@ func file_muster_v1_member_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_member_proto_rawDesc), len(file_muster_v1_member_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

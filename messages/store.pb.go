@@ -195,7 +195,9 @@ type StoreReply struct {
 	// The sender is leaving and did nothing: ask the next rank.
 	Moved bool `protobuf:"varint,6,opt,name=moved,proto3" json:"moved,omitempty"`
 	// The store's contents went with a member that did not hand them over.
-	Lost          bool `protobuf:"varint,7,opt,name=lost,proto3" json:"lost,omitempty"`
+	Lost bool `protobuf:"varint,7,opt,name=lost,proto3" json:"lost,omitempty"`
+	// The request would have to wait, in a view that has lost a member or is ending.
+	Failure       *Failure `protobuf:"bytes,8,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -279,6 +281,13 @@ func (x *StoreReply) GetLost() bool {
 	return false
 }
 
+func (x *StoreReply) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 // StoreHandover is part of the store, from a host that is leaving to the next rank.
 type StoreHandover struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -349,7 +358,9 @@ type StoreTraffic struct {
 	//	*StoreTraffic_Reply
 	//	*StoreTraffic_Handover
 	//	*StoreTraffic_Taken
-	Body          isStoreTraffic_Body `protobuf_oneof:"body"`
+	Body isStoreTraffic_Body `protobuf_oneof:"body"`
+	// Each view has a store of its own.
+	View          uint32 `protobuf:"varint,5,opt,name=view,proto3" json:"view,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -427,6 +438,13 @@ func (x *StoreTraffic) GetTaken() bool {
 	return false
 }
 
+func (x *StoreTraffic) GetView() uint32 {
+	if x != nil {
+		return x.View
+	}
+	return 0
+}
+
 type isStoreTraffic_Body interface {
 	isStoreTraffic_Body()
 }
@@ -460,7 +478,7 @@ var File_muster_v1_store_proto protoreflect.FileDescriptor
 
 const file_muster_v1_store_proto_rawDesc = "" +
 	"\n" +
-	"\x15muster/v1/store.proto\x12\tmuster.v1\"\xa7\x02\n" +
+	"\x15muster/v1/store.proto\x12\tmuster.v1\x1a\x14muster/v1/call.proto\"\xa7\x02\n" +
 	"\fStoreRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x120\n" +
 	"\x04verb\x18\x02 \x01(\x0e2\x1c.muster.v1.StoreRequest.VerbR\x04verb\x12\x12\n" +
@@ -482,7 +500,7 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06APPEND\x10\t\x12\n" +
 	"\n" +
 	"\x06CANCEL\x10\n" +
-	"\"\xaa\x01\n" +
+	"\"\xd8\x01\n" +
 	"\n" +
 	"StoreReply\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x16\n" +
@@ -491,16 +509,18 @@ const file_muster_v1_store_proto_rawDesc = "" +
 	"\x06number\x18\x04 \x01(\x12R\x06number\x12\x18\n" +
 	"\arefusal\x18\x05 \x01(\tR\arefusal\x12\x14\n" +
 	"\x05moved\x18\x06 \x01(\bR\x05moved\x12\x12\n" +
-	"\x04lost\x18\a \x01(\bR\x04lost\"O\n" +
+	"\x04lost\x18\a \x01(\bR\x04lost\x12,\n" +
+	"\afailure\x18\b \x01(\v2\x12.muster.v1.FailureR\afailure\"O\n" +
 	"\rStoreHandover\x12\x12\n" +
 	"\x04keys\x18\x01 \x03(\fR\x04keys\x12\x16\n" +
 	"\x06values\x18\x02 \x03(\fR\x06values\x12\x12\n" +
-	"\x04last\x18\x03 \x01(\bR\x04last\"\xca\x01\n" +
+	"\x04last\x18\x03 \x01(\bR\x04last\"\xde\x01\n" +
 	"\fStoreTraffic\x123\n" +
 	"\arequest\x18\x01 \x01(\v2\x17.muster.v1.StoreRequestH\x00R\arequest\x12-\n" +
 	"\x05reply\x18\x02 \x01(\v2\x15.muster.v1.StoreReplyH\x00R\x05reply\x126\n" +
 	"\bhandover\x18\x03 \x01(\v2\x18.muster.v1.StoreHandoverH\x00R\bhandover\x12\x16\n" +
-	"\x05taken\x18\x04 \x01(\bH\x00R\x05takenB\x06\n" +
+	"\x05taken\x18\x04 \x01(\bH\x00R\x05taken\x12\x12\n" +
+	"\x04view\x18\x05 \x01(\rR\x04viewB\x06\n" +
 	"\x04bodyB*Z(github.com/muster/muster/messagesb\x06proto3"
 
 var (
@@ -523,17 +543,19 @@ var file_muster_v1_store_proto_goTypes = []any{
 	(*StoreReply)(nil),     // 2: muster.v1.StoreReply
 	(*StoreHandover)(nil),  // 3: muster.v1.StoreHandover
 	(*StoreTraffic)(nil),   // 4: muster.v1.StoreTraffic
+	(*Failure)(nil),        // 5: muster.v1.Failure
 }
 var file_muster_v1_store_proto_depIdxs = []int32{
 	0, // 0: muster.v1.StoreRequest.verb:type_name -> muster.v1.StoreRequest.Verb
-	1, // 1: muster.v1.StoreTraffic.request:type_name -> muster.v1.StoreRequest
-	2, // 2: muster.v1.StoreTraffic.reply:type_name -> muster.v1.StoreReply
-	3, // 3: muster.v1.StoreTraffic.handover:type_name -> muster.v1.StoreHandover
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 1: muster.v1.StoreReply.failure:type_name -> muster.v1.Failure
+	1, // 2: muster.v1.StoreTraffic.request:type_name -> muster.v1.StoreRequest
+	2, // 3: muster.v1.StoreTraffic.reply:type_name -> muster.v1.StoreReply
+	3, // 4: muster.v1.StoreTraffic.handover:type_name -> muster.v1.StoreHandover
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_store_proto_init() }
@@ -541,6 +563,7 @@ func file_muster_v1_store_proto_init() {
 	if File_muster_v1_store_proto != nil {
 		return
 	}
+	file_muster_v1_call_proto_init()
 	file_muster_v1_store_proto_msgTypes[3].OneofWrappers = []any{
 		(*StoreTraffic_Request)(nil),
 		(*StoreTraffic_Reply)(nil),

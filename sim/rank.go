@@ -11,6 +11,7 @@ import (
 	"github.com/muster/muster"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/executor"
+	"github.com/muster/muster/membership"
 	"github.com/muster/muster/messages"
 )
 
@@ -31,6 +32,7 @@ type rank struct {
 	accept         func(from string, rail int, l env.Link) env.LinkHandler
 	discovery      env.DiscoveryHandler
 	settled, ended bool
+	will           uint64
 }
 
 const (
@@ -176,6 +178,7 @@ func (d discovery) Start(h env.DiscoveryHandler) {
 			}
 		}
 	}
+	h.Seeded(false)
 	d.introduce(known...)
 }
 
@@ -189,14 +192,15 @@ func (r *rank) introduce(members ...*messages.Member) {
 	})
 }
 
-func (d discovery) Settle(*messages.View) { d.settled = true }
-func (d discovery) Obstacle() error       { return nil }
+func (d discovery) Settle(v *messages.View)              { d.settled, d.will = true, membership.WillOf(v) }
+func (discovery) Exited(*messages.Member) (uint64, bool) { return 0, false }
+func (d discovery) Obstacle() error                      { return nil }
 
 func (r *rank) close() {
 	r.ended = true
 	for _, other := range r.ranks {
 		if other.discovery != nil && !other.ended {
-			other.After(r.delay(gossipDelay), func() { other.discovery.Left(r.member.Id) })
+			other.After(r.delay(gossipDelay), func() { other.discovery.Left(r.member.Id, r.will) })
 		}
 	}
 }

@@ -43,19 +43,26 @@ type Clock interface {
 type Discovery interface {
 	// Start begins the search.
 	Start(DiscoveryHandler)
-	// Settle ends the search, once a view is agreed. Reports of silence go on.
-	// When the world closes, it tells the members of that view that this one has left.
+	// Settle takes each view that this member learns of, whether or not it is in it, before
+	// anyone else is told. It records the view as the member's will, which others get when
+	// the member leaves or exits. Any of the view's members that is silent is reported anew.
 	Settle(*messages.View)
+	// Exited reports whether a member on this host is known to have exited, and its will, or zero if that is unknown.
+	Exited(*messages.Member) (will uint64, exited bool)
 	// Obstacle says what keeps the search from going on, if anything does.
 	Obstacle() error
 }
 
 // DiscoveryHandler hears from a Discovery.
 type DiscoveryHandler interface {
+	// Seeded says that a seed has answered, or that there is none, and whether the group is
+	// running already. It comes before the members that are found through the seed, and may repeat.
+	Seeded(running bool)
 	Found(*messages.Member)
+	// Silent can be wrong.
 	Silent(id string)
 	// Left may be lost on its way, and Silent then follows.
-	Left(id string)
+	Left(id string, will uint64)
 	// Refused reports an obstacle that waiting cannot remove.
 	Refused(error)
 }

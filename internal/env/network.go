@@ -1,6 +1,13 @@
 package env
 
-import "github.com/muster/muster/messages"
+import (
+	"errors"
+
+	"github.com/muster/muster/messages"
+)
+
+// ErrUnreachable matches the cause with which a link closes if it never got connected.
+var ErrUnreachable = errors.New("exited, or unreachable")
 
 // Network opens links to other members.
 type Network interface {

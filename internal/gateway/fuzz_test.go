@@ -46,7 +46,7 @@ func pair(f *testing.F) (gateways [2]*Gateway) {
 				f.Error(err)
 				return
 			}
-			g, err := actors.Join(f.Context(), world, actors.Config{CloseTimeout: time.Second, Log: options.Log})
+			g, err := actors.Join(f.Context(), world, actors.Config{JoinTimeout: time.Minute, CloseTimeout: time.Second, Log: options.Log})
 			if err != nil {
 				f.Error(err)
 				return

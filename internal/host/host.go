@@ -16,7 +16,7 @@ import (
 
 // Options describe one member. They have been validated.
 type Options struct {
-	Size                int
+	Size, MaxSize       int
 	Rank                *int
 	Seeds               []string
 	Listen, Advertise   string
@@ -42,7 +42,9 @@ func Start(ctx context.Context, o Options) (*env.World, error) {
 		return nil, errors.Join(err, port.close())
 	}
 	self, listeners := describe(endpoint.ID, port.advertise.String(), o), append(port.rails, port.streams)
+	wills := membership.NewWills(self)
 	if local, err := transport.ListenLocal(self.Id); err == nil {
+		wills.Publish()
 		self.SharedMemory, listeners = o.SharedMemory, append(listeners, local)
 	} else if o.SharedMemory {
 		o.Log.Info("shared memory is off", "error", err)
@@ -55,8 +57,9 @@ func Start(ctx context.Context, o Options) (*env.World, error) {
 		for _, listener := range listeners {
 			_ = listener.Close() // It is open only if the member never listened.
 		}
+		wills.Close()
 	}
-	gossip, err := membership.NewGossip(endpoint, port.packets, port.advertise, self, o.Seeds, loop.Post)
+	gossip, err := membership.NewGossip(endpoint, port.packets, port.advertise, self, o.Seeds, wills, loop.Post)
 	if err != nil {
 		stop()
 		_ = port.packets.Close()
@@ -83,7 +86,7 @@ func open(ctx context.Context, o Options) (*port, *transport.Endpoint, error) {
 	}
 	return port, transport.NewEndpoint(transport.Identity{
 		ID: rand.Text()[:16], Job: o.Job, Launch: o.Launch, SeedHost: port.seedHost,
-		Size: o.Size, Keys: keys, Encryption: o.Encryption, Log: o.Log,
+		Size: o.Size, MaxSize: o.MaxSize, Keys: keys, Encryption: o.Encryption, Log: o.Log,
 	}), nil
 }
 
@@ -95,7 +98,7 @@ func Introduce(ctx context.Context, o Options) (address string, stop func(), err
 	if err != nil {
 		return "", nil, err
 	}
-	gossip, err := membership.NewGossip(endpoint, port.packets, port.advertise, nil, nil, nil)
+	gossip, err := membership.NewGossip(endpoint, port.packets, port.advertise, nil, nil, nil, nil)
 	if err != nil {
 		return "", nil, errors.Join(err, port.close())
 	}

@@ -44,19 +44,24 @@ type Identity struct {
 	// Launch tells apart jobs of one name.
 	Launch string
 	// SeedHost, if set, is where members that advertise loopback really are.
-	SeedHost   netip.Addr
-	Size       int
-	Keys       *Keys
-	Encryption Encryption
-	Log        *slog.Logger
+	SeedHost netip.Addr
+	// MaxSize is zero for a group that is closed to newcomers.
+	Size, MaxSize int
+	Keys          *Keys
+	Encryption    Encryption
+	Log           *slog.Logger
 }
 
 // Endpoint makes and takes authenticated connections, for gossip and for links.
 type Endpoint struct {
 	Identity
 	gossip, clients chan net.Conn
-	// view holds the ids of the members, once they are agreed.
-	view atomic.Pointer[map[string]bool]
+	// view is the newest that this member knows of.
+	view atomic.Pointer[messages.View]
+	// Running is set once anyone has said that the group has a view.
+	Running atomic.Bool
+	// Inviting is set while the group is open, and most of it is alive. Only then may it take in one who did not ask.
+	Inviting atomic.Bool
 	// onLink answers a request for a link. It is set before the first Serve.
 	onLink func(*Conn, *messages.Introduction) error
 
@@ -102,13 +107,10 @@ func (e *Endpoint) Serve(listener net.Listener) {
 	})
 }
 
-// Settle closes gossip to all but the members of a view, so that what is left of an old job cannot mix with a new one.
+// Settle closes gossip to other groups, so that what is left of an old job cannot mix with a new one.
 func (e *Endpoint) Settle(view *messages.View) {
-	ids := make(map[string]bool)
-	for _, m := range view.Members {
-		ids[m.Id] = true
-	}
-	e.view.Store(&ids)
+	e.view.Store(view)
+	e.Running.Store(true)
 }
 
 // Reach returns the address to use for one that a member advertises. A member on the
@@ -159,7 +161,7 @@ func (e *Endpoint) serve(socket net.Conn) {
 		default:
 			return e.onLink(c, intro)
 		}
-		return c.answer(&messages.Answer{})
+		return c.answer(&messages.Answer{Running: e.Running.Load()})
 	})
 	if err != nil {
 		e.Log.Debug("turned a connection away", "from", socket.RemoteAddr(), "error", err)

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 
 	"google.golang.org/protobuf/encoding/protodelim"
 	"google.golang.org/protobuf/proto"
@@ -161,7 +162,8 @@ func (e *Endpoint) introduce(socket net.Conn, intro *messages.Introduction) (*Co
 	if err != nil {
 		return nil, err
 	}
-	intro.Job, intro.Launch, intro.Size, intro.From, intro.Settled = e.Job, e.Launch, int32(e.Size), e.ID, e.view.Load() != nil
+	intro.Job, intro.Launch, intro.Size, intro.MaxSize, intro.From = e.Job, e.Launch, int32(e.Size), int32(e.MaxSize), e.ID
+	intro.Lineage, intro.Inviting = e.view.Load().GetLineage(), e.Inviting.Load()
 	if err := c.sendSigned(dialerRole, intro); err != nil {
 		return nil, err
 	}
@@ -172,7 +174,10 @@ func (e *Endpoint) introduce(socket net.Conn, intro *messages.Introduction) (*Co
 	case answer.Refusal != "":
 		return nil, Refusal(answer.Refusal)
 	case answer.Crossed:
+		intro.Replaces = answer.Connected
 		return nil, errCrossed
+	case answer.Running:
+		e.Running.Store(true)
 	}
 	return c, nil
 }
@@ -191,6 +196,9 @@ func (e *Endpoint) admit(socket net.Conn) (*Conn, *messages.Introduction, error)
 	if refusal := e.objection(intro); refusal != "" {
 		return nil, nil, errors.Join(Refusal(refusal), c.answer(&messages.Answer{Refusal: refusal}))
 	}
+	if intro.Lineage != 0 {
+		e.Running.Store(true)
+	}
 	return c, intro, nil
 }
 
@@ -198,7 +206,6 @@ func (c *Conn) answer(a *messages.Answer) error { return c.sendSigned(listenerRo
 
 // objection is worded for the dialer.
 func (e *Endpoint) objection(intro *messages.Introduction) string {
-	view, gossip := e.view.Load(), intro.Purpose == messages.Introduction_GOSSIP
 	switch {
 	case intro.Purpose == messages.Introduction_CLIENT:
 		return ""
@@ -208,12 +215,27 @@ func (e *Endpoint) objection(intro *messages.Introduction) string {
 		return fmt.Sprintf("it belongs to job %q, and this member to %q", e.Job, intro.Job)
 	case int(intro.Size) != e.Size:
 		return fmt.Sprintf("its group has size %d, and this member was given size %d", e.Size, intro.Size)
-	case !gossip && intro.To != e.ID:
+	case e.onLink == nil: // A launcher introduces anyone.
+		return ""
+	case int(intro.MaxSize) != e.MaxSize:
+		return fmt.Sprintf("its group has maximum size %d, and this member was given %d", e.MaxSize, intro.MaxSize)
+	case intro.Purpose == messages.Introduction_GOSSIP:
+		return e.objectionToGossip(intro)
+	case intro.To != e.ID:
 		return "another process has that address now"
-	case gossip && view != nil && !(*view)[intro.From]:
-		return fmt.Sprintf("its group has its %d members already; it may be left over from an earlier job", e.Size)
-	case gossip && view == nil && intro.Settled && e.onLink != nil:
+	}
+	return ""
+}
+
+func (e *Endpoint) objectionToGossip(intro *messages.Introduction) string {
+	view := e.view.Load()
+	// One that is in the view may not have heard so yet.
+	expected := e.MaxSize > 0 || slices.ContainsFunc(view.GetMembers(), func(m *messages.Member) bool { return m.Id == intro.From })
+	switch {
+	case view == nil && intro.Lineage != 0 && !intro.Inviting:
 		return "it has no view yet"
+	case view != nil && intro.Lineage != view.Lineage && (intro.Lineage != 0 || !expected):
+		return fmt.Sprintf("its group has its %d members already; it may be left over from an earlier job", e.Size)
 	}
 	return ""
 }

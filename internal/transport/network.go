@@ -94,6 +94,9 @@ func (n *Network) deliver(c carrier, f func()) {
 }
 
 func (n *Network) attach(l *link, c carrier, err error) {
+	if successor := n.links[l.key]; successor != nil && err == nil {
+		l = successor // One that was opened while a dial for the last was under way counts on that dial.
+	}
 	switch {
 	case err != nil && l.carrier == nil:
 		l.Close(err)
@@ -105,6 +108,7 @@ func (n *Network) attach(l *link, c carrier, err error) {
 		}
 	default:
 		l.carrier = c
+		n.swapClaim(l.key, connected, notConnected)
 		c.start(l)
 		l.markDirty()
 	}
@@ -132,15 +136,16 @@ func notConnected(c claim) bool { return c != connected }
 // connect dials until the link exists. It returns nothing if the peer's dial made it.
 func (n *Network) connect(key linkKey, to *messages.Member) (carrier, error) {
 	deadline := time.Now().Add(handshakeTimeout)
+	intro := &messages.Introduction{Purpose: messages.Introduction_LINK, To: to.Id, Rail: int32(key.rail)}
 	for wait := time.Millisecond; n.swapClaim(key, dialing, notConnected); wait *= 2 {
-		c, err := n.dial(to, key.rail)
+		c, err := n.dial(to, intro)
 		if err == nil {
 			n.swapClaim(key, connected, notConnected)
 			return c, nil
 		}
 		if !errors.Is(err, errCrossed) || time.Now().After(deadline) {
 			if n.swapClaim(key, unclaimed, notConnected) {
-				return nil, fmt.Errorf("exited, or unreachable at %s: %w", to.Address, err)
+				return nil, fmt.Errorf("%w at %s: %w", env.ErrUnreachable, to.Address, err)
 			}
 			break
 		}
@@ -150,8 +155,8 @@ func (n *Network) connect(key linkKey, to *messages.Member) (carrier, error) {
 }
 
 // dial tries shared memory where that may work, and TCP otherwise.
-func (n *Network) dial(to *messages.Member, rail int) (carrier, error) {
-	intro := &messages.Introduction{Purpose: messages.Introduction_LINK, To: to.Id, Rail: int32(rail)}
+func (n *Network) dial(to *messages.Member, intro *messages.Introduction) (carrier, error) {
+	rail := int(intro.Rail)
 	if n.self.SharedMemory && to.SharedMemory && n.self.Host == to.Host {
 		c, err := n.dialRings(intro)
 		if err == nil || errors.Is(err, errCrossed) {
@@ -160,7 +165,9 @@ func (n *Network) dial(to *messages.Member, rail int) (carrier, error) {
 		if errors.Is(err, syscall.EMFILE) { // TCP needs descriptors too, and the peer may have seen the link close.
 			return nil, n.endpoint.explain(err)
 		}
-		n.endpoint.Log.Info("no shared memory with a member on this host; trying TCP", "member", to.Address, "error", err)
+		if !errors.Is(err, syscall.ECONNREFUSED) { // That one has exited, as TCP will confirm.
+			n.endpoint.Log.Info("no shared memory with a member on this host; trying TCP", "member", to.Address, "error", err)
+		}
 	}
 	var dialer net.Dialer
 	address := to.Address
@@ -189,9 +196,21 @@ func railIP(m *messages.Member, rail int) net.IP {
 // answerLink takes a link that a peer has dialed, unless this member's own dial wins.
 func (n *Network) answerLink(conn *Conn, intro *messages.Introduction) error {
 	key := linkKey{intro.From, int(intro.Rail)}
-	yields := func(c claim) bool { return c == unclaimed || c == dialing && key.member < n.self.Id }
+	var held claim
+	yields := func(c claim) bool {
+		held = c
+		return c == unclaimed || c == dialing && key.member < n.self.Id
+	}
 	if !n.swapClaim(key, connected, yields) {
-		return errors.Join(errCrossed, conn.answer(&messages.Answer{Crossed: true}))
+		stale := held == connected && intro.Replaces
+		if stale {
+			n.post(func() {
+				if l := n.links[key]; l != nil && l.carrier != nil {
+					l.Close(errHungUp)
+				}
+			})
+		}
+		return errors.Join(errCrossed, conn.answer(&messages.Answer{Crossed: true, Connected: held == connected && !stale}))
 	}
 	c, err := n.complete(conn)
 	n.deliver(c, func() { n.adopt(key, c, n.endpoint.explain(err)) })

@@ -41,6 +41,8 @@ func newSocket(conn *Conn) (carrier, error) {
 	}
 	if local {
 		stopPacing(fd)
+	} else {
+		noticeCuts(fd)
 	}
 	bare := &plain{fd}
 	s := &socket{fd: fd, stream: bare, staging: make([]byte, 0, stagingSize), more: true}

@@ -28,3 +28,4 @@ func (s *plain) write(buffers [][]byte) (int, error) {
 
 func leaveCore()     {}
 func stopPacing(int) {}
+func noticeCuts(int) {}
