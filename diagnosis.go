@@ -28,5 +28,6 @@ func (g *Group) Status(ctx context.Context, calls int) (*messages.Status, error)
 	return g.actor.Status(ctx, &messages.StatusRequest{Calls: uint32(max(0, calls))})
 }
 
-// Handler serves /healthz, /readyz, and this member's Prometheus /metrics. Calls are timed from then on.
-func (g *Group) Handler() http.Handler { return metrics.Handler(g.actor) }
+// Handler serves /healthz, /readyz, and this member's Prometheus /metrics, for the last view
+// that [Group.Next] has given. Calls are timed from then on.
+func (g *Group) Handler() http.Handler { return metrics.Handler(g.member.newest) }

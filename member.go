@@ -11,7 +11,9 @@ import (
 
 // member is what the groups of one Join share, outside their executor.
 type member struct {
-	server      *gateway.Server // nil in the simulator
+	history     *gateway.History
+	served      bool            // unless in the simulator, where a summary of each view would only take memory
+	server      *gateway.Server // nil unless served
 	stopServing sync.Once
 
 	mu     sync.Mutex
@@ -31,18 +33,30 @@ func (m *member) wrap(g *actors.Group, err error) (*Group, error) {
 func (m *member) groupOf(g *actors.Group) *Group {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.world != nil && m.world.actor == g {
+	if m.world == nil || g.ViewNumber() > m.world.actor.ViewNumber() {
+		m.entered(&Group{actor: g.Whole(), member: m})
+	}
+	if m.world.actor == g {
 		return m.world
 	}
-	wrapped := &Group{actor: g, member: m, gateway: gateway.New(g)}
-	if g.IsWhole() && (m.world == nil || g.View().Number > m.world.View().Number) {
-		m.entered(wrapped)
-	}
-	return wrapped
+	return &Group{actor: g, member: m}
 }
 
 // entered takes the whole group of a new view, under the lock.
-func (m *member) entered(g *Group) { m.world = g }
+func (m *member) entered(g *Group) {
+	if m.world = g; m.served {
+		m.history.Enter(g.actor)
+	}
+	// An actor keeps its group in memory, so those of old views do not answer for ever.
+	m.stopFronts(func(old *Group) bool { return g.actor.ViewNumber()-old.actor.ViewNumber() > gateway.KeptViews })
+}
+
+// newest returns the whole group of the last view that the program has gone on to.
+func (m *member) newest() *actors.Group {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.world.actor
+}
 
 // ActorSystem returns the system from which to send to [Group.PID]: Config.ActorSystem, or else one made on first use.
 func (g *Group) ActorSystem() *actor.ActorSystem {
@@ -59,12 +73,15 @@ func (g *Group) ActorSystem() *actor.ActorSystem {
 // *messages.CollectiveResponse or a *messages.CollectiveError. It answers a
 // *messages.StatusRequest with a *messages.Status. Requests take their places in the
 // group's order as they arrive. The actor stops when the group is closed.
+//
+// It belongs to g's view. Once [Group.Next] has given another group, which has a PID of its
+// own, it refuses requests with VIEW_ENDED, and 64 views later it stops.
 func (g *Group) PID() *actor.PID {
 	system, m := g.ActorSystem(), g.member
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.fronts[g] == nil {
-		m.fronts[g] = gateway.Spawn(system, g.gateway)
+		m.fronts[g] = gateway.Spawn(system, m.history.GatewayOf(g.actor))
 	}
 	return m.fronts[g].PID
 }
@@ -76,8 +93,12 @@ func (m *member) closed(g *Group) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.stopFronts(func(group *Group) bool { return group == g || g.actor.IsWhole() })
+}
+
+func (m *member) stopFronts(due func(*Group) bool) {
 	for group, front := range m.fronts {
-		if group == g || g.actor.IsWhole() {
+		if due(group) {
 			front.Stop()
 			delete(m.fronts, group)
 		}

@@ -32,7 +32,6 @@ import (
 type Group struct {
 	actor   *actors.Group
 	member  *member
-	gateway *gateway.Gateway
 	closing sync.Once
 }
 
@@ -75,14 +74,14 @@ func join(ctx context.Context, config Config) (*Group, error) {
 			ctx = limited
 		}
 	}
-	m := &member{system: config.ActorSystem, fronts: make(map[*Group]*gateway.Front)}
+	m := &member{history: gateway.NewHistory(), served: world.Clients != nil, system: config.ActorSystem, fronts: make(map[*Group]*gateway.Front)}
 	g, err := m.wrap(actors.Join(ctx, world, actors.Config{
 		Job: config.Job, Settings: tuning, Hierarchy: config.Hierarchy,
 		MinSize: config.MinSize, MaxSize: config.MaxSize, AllowMinority: config.AllowMinority,
 		JoinTimeout: limit, CloseTimeout: cmp.Or(config.CloseTimeout, DefaultCloseTimeout), Log: config.Logger,
 	}))
-	if err == nil && world.Clients != nil {
-		m.server = gateway.Serve(g.gateway, world.Clients, world.Self, config.Serve, config.Logger)
+	if err == nil && m.served {
+		m.server = gateway.Serve(m.history, world.Clients, world.Self, config.Serve, config.Logger)
 	}
 	return g, err
 }

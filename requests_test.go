@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/internal/gateway"
+	"github.com/muster/muster/internal/shell"
 	"github.com/muster/muster/messages"
 )
 
@@ -233,6 +235,78 @@ func TestAProgramTellsClientsOnlyItsStatus(t *testing.T) {
 		_, refusal := c.Call(ctx, sumRequest(make([]int32, 100_000)...))
 		status, err := c.Status(ctx, 1)
 		return errors.Join(err, says(refusal, "tells clients only its status"), equal([]string{status.GetJob()}, []string{"train"}), c.Close())
+	})
+}
+
+func TestARequestRunsOnlyInTheViewOfItsSender(t *testing.T) {
+	const ended = messages.CollectiveError_VIEW_ENDED
+	live(t, 3, muster.Config{Serve: true}, func(ctx context.Context, g *muster.Group) error {
+		sub, err := g.Split(ctx, 0, -g.Rank())
+		if err != nil || g.Rank() == 0 {
+			return err
+		}
+		c, err := dial(ctx, g, client.Config{})
+		if err != nil {
+			return err
+		}
+		defer func() { _ = c.Close() }()
+		short, cancel := context.WithTimeout(ctx, time.Millisecond)
+		defer cancel()
+		_, early := c.Next(short)
+		if err = errors.Join(says(early, "deadline exceeded"), failsWith(post(c, sumRequest(1)), messages.CollectiveError_PEER_LOST, []int32{0}, "left")); err != nil {
+			return err
+		}
+		// The member's clients follow even a subgroup's Next.
+		nextSub, err := sub.Next(ctx)
+		if err != nil {
+			return err
+		}
+		nextClient, err := c.Next(ctx)
+		if err != nil {
+			return err
+		}
+		pinned := func(view uint32) *request { return &request{Operation: messages.Operation_BARRIER, View: view} }
+		err = errors.Join(
+			failsWith(post(g, sumRequest(1)), ended, []int32{0}, "gone on to view 2, without rank 0"),
+			failsWith(post(sub, sumRequest(1)), ended, []int32{2}, "without rank 2"),
+			failsWith(post(c, sumRequest(make([]int32, 100_000)...)), ended, []int32{0}, "is for view 1"),
+			failsWith(post(nextClient, pinned(1)), ended, []int32{0}, "is for view 1"),
+			failsWith(post(c, pinned(2)), messages.CollectiveError_INVALID, nil, "is for view 2, and was sent in view 1"),
+			failsWith(post(g, pinned(2)), messages.CollectiveError_INVALID, nil, "is for view 2, and was sent in view 1"))
+		for _, d := range []door{nextClient, nextSub} {
+			sum, failure := post(d, sumRequest(1))()
+			err = errors.Join(err, failure, equal(sum.GetData(), encode([]int32{2})))
+		}
+		return err
+	})
+}
+
+func TestOnlyTheActorsOfRecentViewsAreKept(t *testing.T) {
+	live(t, 1, muster.Config{}, func(ctx context.Context, first *muster.Group) (err error) {
+		pid, g := first.PID(), first
+		for err == nil && g.View().Number <= gateway.KeptViews {
+			g, err = g.Next(ctx)
+		}
+		err = errors.Join(err, failsWith(post(first, sumRequest(1)), messages.CollectiveError_VIEW_ENDED, nil, "gone on to view 65"))
+		_, next := g.Next(ctx)
+		_, stopped := g.ActorSystem().Root.RequestFuture(pid, sumRequest(1), time.Minute).Result()
+		return errors.Join(err, next, says(stopped, "dead letter"))
+	})
+}
+
+func TestStatusNamesWhoHasNotCalledNext(t *testing.T) {
+	live(t, 3, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
+		for want := "ranks 0-1: view 1 is waiting for rank 2 to call Next"; g.Rank() == 2; time.Sleep(5 * time.Millisecond) {
+			status, err := g.Status(ctx, 1)
+			if err != nil || ctx.Err() != nil {
+				return errors.Join(err, says(errors.New(shell.StatusText(status)), want))
+			}
+			if strings.Contains(shell.StatusText(status), want) {
+				break
+			}
+		}
+		g, err := g.Next(ctx)
+		return errors.Join(err, stillWorks(ctx, g))
 	})
 }
 

@@ -167,10 +167,4 @@ func ints(values []int32) []int {
 	return all
 }
 
-// rankList writes sorted ranks as "rank 3" or "ranks 0, 2-5".
-func rankList(ranks []int) string {
-	if len(ranks) == 1 {
-		return fmt.Sprint("rank ", ranks[0])
-	}
-	return "ranks " + algorithms.FormatRanks(ranks, ", ")
-}
+func rankList(ranks []int) string { return algorithms.RankList(ranks) }

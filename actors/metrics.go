@@ -17,6 +17,8 @@ type Metrics struct {
 	Running, Links, Lost  int
 	// Open is false once the member has begun to leave.
 	Open bool
+	// Outdated is set once the view of the group that was asked is to be replaced.
+	Outdated bool
 }
 
 // Metrics returns the member's totals. Calls are timed from its first use on, so that
@@ -33,9 +35,20 @@ func (g *Group) Metrics() (m Metrics) {
 			running += g.active
 		}
 		m = n.metrics
-		m.Running, m.Links, m.Lost, m.Open = running, n.links, len(n.world.goneList), n.leaving == nil
+		m.Running, m.Links, m.Lost, m.Open = running, n.links, g.Whole().goneCount(), n.leaving == nil
+		m.Outdated = g.view.troubled || g.view.changing
 	})
 	return m
+}
+
+// goneCount leaves out the ranks that have only gone on to the next view.
+func (g *Group) goneCount() (count int) {
+	for _, p := range g.members {
+		if p.announced {
+			count++
+		}
+	}
+	return count
 }
 
 // charge adds a call's time since it was last charged to the total of its phase.

@@ -32,7 +32,7 @@ type View struct {
 
 // View returns the group's members, and what each had done when the group before it ended.
 func (g *Group) View() View {
-	v := View{Number: int(g.view.Number), Members: make([]Member, g.Size())}
+	v := View{Number: g.ViewNumber(), Members: make([]Member, g.Size())}
 	for rank, p := range g.members {
 		if v.Members[rank] = (Member{ID: p.Id, Address: p.Address}); g.IsWhole() {
 			seat := membership.SeatOf(g.view.View, rank)
@@ -43,6 +43,9 @@ func (g *Group) View() View {
 	}
 	return v
 }
+
+// ViewNumber returns the Number of [Group.View].
+func (g *Group) ViewNumber() int { return int(g.view.Number) }
 
 // IsWhole reports whether the group is a whole view, and no subgroup.
 func (g *Group) IsWhole() bool { return g == g.view.whole }

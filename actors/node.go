@@ -53,6 +53,7 @@ type node struct {
 	ctx    actor.Context
 
 	membership *actor.PID
+	views      *membershipActor // for the status actor to read
 	store      *store
 	status     *status
 	// premature holds messages for the store and the status actor of a view that is yet to be entered.
@@ -152,7 +153,8 @@ func (n *node) Receive(ctx actor.Context) {
 	case *actor.Started:
 		n.ctx = ctx
 	case startMembership:
-		n.membership = ctx.SpawnPrefix(n.props(newMembership(n, m.join)), "membership")
+		n.views = newMembership(n, m.join)
+		n.membership = ctx.SpawnPrefix(n.props(n.views), "membership")
 		n.Network.Listen(n.acceptLink)
 	case cancelWait:
 		n.send(n.membership, m)

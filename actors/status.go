@@ -99,7 +99,10 @@ func (s *status) send(to *peer, traffic *messages.StatusTraffic) {
 func (s *status) ask(round *statusRound) {
 	world := s.node.world
 	round.awaited = world.Size()
-	round.status = &messages.Status{Job: world.name, View: world.id, AskedRank: int32(world.rank), Members: make([]*messages.MemberStatus, world.Size())}
+	round.status = &messages.Status{
+		Job: world.name, View: world.id, Lineage: world.view.Lineage,
+		AskedRank: int32(world.rank), Members: make([]*messages.MemberStatus, world.Size()),
+	}
 	s.rounds[round.id] = round
 	s.node.Clock.After(statusWait, func() { s.node.send(s.pid, statusDue(round.id)) })
 	for rank, m := range world.members {
@@ -126,6 +129,9 @@ func (s *status) take(id uint64, from *peer, reply *messages.MemberStatus) {
 	round, rank := s.rounds[id], slices.Index(s.node.world.members, from)
 	if round == nil || rank < 0 || round.status.Members[rank] != nil {
 		return
+	}
+	if reply.View != 0 && reply.View != round.status.View { // Its ranks and calls are another view's.
+		reply = &messages.MemberStatus{View: reply.View, Trouble: fmt.Sprintf("is in view %d", reply.View)}
 	}
 	reply.Rank, reply.Hostname, reply.Address = int32(rank), from.Hostname, from.Address
 	round.status.Members[rank] = reply
@@ -158,11 +164,32 @@ func (s *status) noteDisagreement(text string) {
 }
 
 func (s *status) own(request *messages.StatusRequest) *messages.MemberStatus {
-	own := &messages.MemberStatus{Disagreements: slices.Clone(s.disagreements)}
-	for _, g := range s.node.groupList {
-		own.Groups = append(own.Groups, g.status(max(1, int(request.GetCalls()))))
+	n, calls := s.node, max(1, int(request.GetCalls()))
+	own := &messages.MemberStatus{View: n.world.id, Standing: s.standing(), Disagreements: slices.Clone(s.disagreements)}
+	// The whole group is listed even when it has ended, to show how far it got.
+	own.Groups = []*messages.GroupStatus{n.world.status(calls)}
+	for _, g := range n.groupList {
+		if !g.IsWhole() && g.view == n.world.view {
+			own.Groups = append(own.Groups, g.status(calls))
+		}
+	}
+	for _, m := range n.views.succession.Candidates() {
+		own.Spares = append(own.Spares, m.Address)
 	}
 	return own
+}
+
+func (s *status) standing() string {
+	n := s.node
+	switch outside, waiting := n.newest > n.world.id, n.views.wantsView(); {
+	case outside && waiting:
+		return "was evicted; " + n.views.progress()
+	case outside:
+		return fmt.Sprintf("was evicted, and has not called Next to join view %d", n.newest)
+	case waiting || n.world.view.ending != nil:
+		return n.views.progress()
+	}
+	return ""
 }
 
 // Key names the group on all its members, and no other group.

@@ -25,6 +25,18 @@ func FormatRanks(ranks []int, separator string) string {
 	return strings.Join(runs, separator)
 }
 
+// RankList writes sorted ranks as "rank 3" or "ranks 0, 2-5".
+func RankList[T int | int32](ranks []T) string {
+	if len(ranks) == 1 {
+		return fmt.Sprint("rank ", ranks[0])
+	}
+	all := make([]int, len(ranks))
+	for i, rank := range ranks {
+		all[i] = int(rank)
+	}
+	return "ranks " + FormatRanks(all, ", ")
+}
+
 func (h Hierarchy) String() string {
 	groups := make([]string, len(h))
 	for i, group := range h {

@@ -1,170 +1,55 @@
 // Package client reaches a running node from another process.
 //
-// A [Client] stands for the node's rank. Send it requests as actor messages through
-// [Client.PID], or make them with [Client.Call]. Large data goes through shared memory
-// when the node is on the same host.
+// A [Client] stands for the node's rank in one view. Send it requests as actor messages
+// through [Client.PID], or make them with [Client.Call]. Large data goes through shared
+// memory when the node is on the same host.
+//
+// When members are lost or join, the node goes on to a new view. Requests then fail with
+// PEER_LOST or VIEW_ENDED, and [Client.Next] gives a client for that view.
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"net"
-	"slices"
-	"strings"
-	"sync"
-	"syscall"
-	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/muster/muster/actors"
 	"github.com/muster/muster/internal/gateway"
-	"github.com/muster/muster/internal/host"
-	"github.com/muster/muster/internal/parcel"
-	"github.com/muster/muster/internal/transport"
 	"github.com/muster/muster/messages"
 )
 
-// DefaultAddress is where a node listens unless it is told otherwise.
-const DefaultAddress = "127.0.0.1:7946"
-
-// Config says how to reach a node. The zero value suits a node that the same user started on this host.
-type Config struct {
-	// Address is the node's host:port, or one of [Local]. It defaults to MUSTER_NODE; then to
-	// DefaultAddress; and if nothing listens there, to the node on this host, if there is just one.
-	Address string
-	// Secret defaults to MUSTER_SECRET or MUSTER_SECRET_FILE, and then to the one that the user's local members share.
-	Secret string
-	// Transport and TLS are as in muster.Config, and default to MUSTER_TRANSPORT and MUSTER_TLS.
-	Transport, TLS string
-	// ActorSystem is the system whose actors will send to PID. If nil, the client makes one.
-	ActorSystem *actor.ActorSystem
-}
-
-// Client is a connection to one node. It is safe for concurrent use.
+// Client makes calls through one node, in one view. It is safe for concurrent use.
 type Client struct {
-	conn    *parcel.Conn
-	address string
-	welcome *messages.Welcome
-
-	mu      sync.Mutex
-	pending map[uint64]chan reply
-	lastID  uint64
-	ended   error // set once the connection has
-	// users counts the reader and the requests, all of which may be touching shared memory.
-	users sync.WaitGroup
-
-	system    func() *actor.ActorSystem
-	front     *gateway.Front
-	closeOnce sync.Once
+	*connection
+	view  *messages.ViewSummary
+	front *gateway.Front // guarded by mu
 }
 
-// Local returns the addresses of the members on this host, nodes and programs alike.
-func Local() []string { return host.LocalMembers() }
+// Rank returns the node's rank in the client's view.
+func (c *Client) Rank() int { return int(c.view.GetRank()) }
 
-// Dial connects to a node, and waits until that has joined its group.
-func Dial(ctx context.Context, config Config) (*Client, error) {
+// Size returns the number of ranks in the client's view.
+func (c *Client) Size() int { return len(c.view.GetMembers()) }
+
+// View returns the client's view: its number, and for each member its previous rank and its last completed call.
+func (c *Client) View() *messages.ViewSummary { return proto.CloneOf(c.view) }
+
+// Next waits until the node is in a later view than c's, and returns a client for that view,
+// with a PID of its own. The two share a connection and its memory. With an error it returns c.
+//
+// c stays in its view, so no request that was meant for that can pair with a call in the new one.
+func (c *Client) Next(ctx context.Context) (*Client, error) {
 	if ctx == nil {
-		return nil, errNoContext
+		return c, errNoContext
 	}
-	given := cmp.Or(strings.TrimSpace(config.Address), host.Variable("NODE"))
-	config.Address = cmp.Or(given, DefaultAddress)
-	c, err := dial(ctx, config)
-	if given == "" && errors.Is(err, syscall.ECONNREFUSED) {
-		c, err = dialOnlyNode(ctx, config, err)
+	next := &Client{connection: c.connection}
+	wait := c.exchange(ctx, &messages.Parcel{KnownView: c.view.GetNumber(), Body: &messages.Parcel_Next{Next: true}}, nil)
+	if failure := wait(func(got reply) { next.view = got.GetView() }); failure != nil {
+		return c, failure
 	}
-	if err != nil {
-		return nil, fmt.Errorf("muster: cannot reach the member at %q: %w", config.Address, err)
-	}
-	c.system = sync.OnceValue(func() *actor.ActorSystem {
-		if config.ActorSystem != nil {
-			return config.ActorSystem
-		}
-		return actors.NewSystem()
-	})
-	c.users.Go(c.read)
-	return c, nil
+	return next, nil
 }
-
-// localWait is how long a local member has to say whether it is a node.
-const localWait = time.Second
-
-// dialOnlyNode finds a node that listens only on the address that reaches other hosts.
-func dialOnlyNode(ctx context.Context, config Config, none error) (*Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, localWait)
-	defer cancel()
-	addresses := Local()
-	found := make([]*Client, len(addresses))
-	var dialing sync.WaitGroup
-	for i, address := range addresses {
-		local := config
-		local.Address = address
-		dialing.Go(func() { found[i], _ = dial(ctx, local) })
-	}
-	dialing.Wait()
-	nodes := slices.DeleteFunc(slices.Clone(found), func(c *Client) bool { return c == nil || !c.welcome.Node })
-	for _, c := range found {
-		if c != nil && (len(nodes) != 1 || c != nodes[0]) {
-			c.conn.Close()
-		}
-	}
-	switch len(nodes) {
-	case 0:
-		return nil, none
-	case 1:
-		return nodes[0], nil
-	}
-	return nil, fmt.Errorf("nothing listens there, and this host has %d other nodes; name one", len(nodes))
-}
-
-func dial(ctx context.Context, config Config) (*Client, error) {
-	shared, encryption, err := host.ParseLinks(cmp.Or(config.Transport, host.Variable("TRANSPORT")), cmp.Or(config.TLS, host.Variable("TLS")))
-	if err != nil {
-		return nil, err
-	}
-	connect := func(address string) (*Client, error) {
-		conn, err := host.DialMember(ctx, address, config.Secret, encryption)
-		if err != nil {
-			return nil, err
-		}
-		return greet(ctx, conn, config.Address)
-	}
-	c, err := connect(config.Address)
-	if err != nil || !shared || c.welcome.Host != host.Key() || strings.HasPrefix(config.Address, transport.LocalPrefix) {
-		return c, err
-	}
-	if local, err := connect(transport.LocalAddress(c.welcome.Member)); err == nil {
-		c.conn.Close()
-		return local, nil
-	}
-	return c, nil
-}
-
-func greet(ctx context.Context, conn net.Conn, address string) (*Client, error) {
-	c := &Client{conn: parcel.New(conn), address: address, pending: make(map[uint64]chan reply)}
-	keep := context.AfterFunc(ctx, c.conn.Close)
-	p, err := c.conn.Receive()
-	switch c.welcome = p.GetWelcome(); {
-	case !keep():
-		err = fmt.Errorf("it is still waiting for its group: %w", context.Cause(ctx))
-	case err != nil:
-		err = fmt.Errorf("it hung up before it had a group: %w", err)
-	case c.welcome == nil:
-		err = errors.New(p.GetError().Error())
-	default:
-		return c, nil
-	}
-	c.conn.Close()
-	return nil, err
-}
-
-// Rank returns the node's rank.
-func (c *Client) Rank() int { return int(c.welcome.Rank) }
-
-// Size returns the number of ranks.
-func (c *Client) Size() int { return int(c.welcome.Size) }
 
 // Alloc returns zeroed memory that a node on this host reads with no copy, when a request's
 // data starts there. With in_place it writes the result there too. The memory lasts until
@@ -181,26 +66,28 @@ func (c *Client) ActorSystem() *actor.ActorSystem { return c.system() }
 // PID returns an actor that takes a *messages.CollectiveRequest, and replies with a
 // *messages.CollectiveResponse or a *messages.CollectiveError. It answers a
 // *messages.StatusRequest with a *messages.Status. Requests take their places in the
-// group's order as they arrive.
+// order of the client's view as they arrive.
 func (c *Client) PID() *actor.PID {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.front == nil {
 		c.front = gateway.Spawn(c.system(), (*rank)(c))
+		c.fronts = append(c.fronts, c.front)
 	}
 	return c.front.PID
 }
 
-// Close hangs up. Calls that are unfinished are cancelled, and fail on the other ranks too.
+// Close hangs up, for the clients of earlier and later views too. Calls that are unfinished
+// are cancelled, and fail on the other ranks.
 func (c *Client) Close() error {
 	c.closeOnce.Do(func() {
 		c.end(errors.New("the client is closed"))
 		c.users.Wait()
 		c.conn.Free()
 		c.mu.Lock()
-		front := c.front
+		fronts := c.fronts
 		c.mu.Unlock()
-		if front != nil {
+		for _, front := range fronts {
 			front.Stop()
 		}
 	})

@@ -35,10 +35,8 @@ func (e *TimeoutError) Error() string {
 	switch {
 	case e.noSender:
 		reason = "no rank has sent"
-	case len(e.Missing) == 1:
-		reason = fmt.Sprint("missing rank ", e.Missing[0])
-	case len(e.Missing) > 1:
-		reason = "missing ranks " + algorithms.FormatRanks(e.Missing, ", ")
+	case len(e.Missing) > 0:
+		reason = "missing " + algorithms.RankList(e.Missing)
 	}
 	return fmt.Sprintf("control: %s %q timed out after %v: %s", e.Call, e.Key, e.After.Round(time.Millisecond), reason)
 }

@@ -79,6 +79,9 @@ func (s *Succession) Stuck() (missing []int32, stuck bool) {
 // Awaited returns the ranks that are known not to be ready for the next view.
 func (s *Succession) Awaited() []int32 { return s.awaited }
 
+// Candidates returns the newcomers that are known to wait.
+func (s *Succession) Candidates() []*messages.Member { return s.candidates }
+
 // Vacancy reports whether a newcomer waits, and would fit.
 func (s *Succession) Vacancy() bool {
 	staying := len(s.view.GetMembers())

@@ -279,7 +279,7 @@ const (
 	CollectiveError_INVALID CollectiveError_Code = 1
 	// `ranks` hold `values` of `field`.
 	CollectiveError_MISMATCH CollectiveError_Code = 2
-	// `ranks` have left, exited or gone silent.
+	// `ranks` have left, exited or gone silent. A new view follows.
 	CollectiveError_PEER_LOST CollectiveError_Code = 3
 	// `ranks` were missing.
 	CollectiveError_TIMEOUT CollectiveError_Code = 4
@@ -288,6 +288,8 @@ const (
 	CollectiveError_CANCELLED CollectiveError_Code = 6
 	// The group is closed, or the connection to its node is.
 	CollectiveError_CLOSED CollectiveError_Code = 7
+	// The request is for a view that another has replaced, and was not run. Of that view, `ranks` have been lost since.
+	CollectiveError_VIEW_ENDED CollectiveError_Code = 8
 )
 
 // Enum value maps for CollectiveError_Code.
@@ -301,6 +303,7 @@ var (
 		5: "ABORTED",
 		6: "CANCELLED",
 		7: "CLOSED",
+		8: "VIEW_ENDED",
 	}
 	CollectiveError_Code_value = map[string]int32{
 		"CODE_UNSPECIFIED": 0,
@@ -311,6 +314,7 @@ var (
 		"ABORTED":          5,
 		"CANCELLED":        6,
 		"CLOSED":           7,
+		"VIEW_ENDED":       8,
 	}
 )
 
@@ -371,7 +375,9 @@ type CollectiveRequest struct {
 	InPlace bool `protobuf:"varint,16,opt,name=in_place,json=inPlace,proto3" json:"in_place,omitempty"`
 	// If set, the call fails on every rank for this reason. A client that cannot make a call
 	// sends this in its place, so that the other ranks neither wait nor pair with its next.
-	Refusal       string `protobuf:"bytes,17,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal string `protobuf:"bytes,17,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// The number of the view that the call is for. Unset, it is that of the client or group which takes the request.
+	View          uint32 `protobuf:"varint,18,opt,name=view,proto3" json:"view,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -523,6 +529,13 @@ func (x *CollectiveRequest) GetRefusal() string {
 		return x.Refusal
 	}
 	return ""
+}
+
+func (x *CollectiveRequest) GetView() uint32 {
+	if x != nil {
+		return x.View
+	}
+	return 0
 }
 
 // CollectiveResponse is a call's result.
@@ -681,23 +694,85 @@ func (x *CollectiveError) GetValues() []string {
 	return nil
 }
 
+// ViewSummary is a view, as a member tells it to its clients.
+type ViewSummary struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number uint32                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	// The rank of the member that tells it.
+	Rank int32 `protobuf:"varint,2,opt,name=rank,proto3" json:"rank,omitempty"`
+	// In rank order.
+	Members       []*ViewSummary_Member `protobuf:"bytes,3,rep,name=members,proto3" json:"members,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ViewSummary) Reset() {
+	*x = ViewSummary{}
+	mi := &file_muster_v1_request_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ViewSummary) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ViewSummary) ProtoMessage() {}
+
+func (x *ViewSummary) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_request_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ViewSummary.ProtoReflect.Descriptor instead.
+func (*ViewSummary) Descriptor() ([]byte, []int) {
+	return file_muster_v1_request_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ViewSummary) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *ViewSummary) GetRank() int32 {
+	if x != nil {
+		return x.Rank
+	}
+	return 0
+}
+
+func (x *ViewSummary) GetMembers() []*ViewSummary_Member {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
 // Welcome is a member's first message to a client.
 type Welcome struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
-	Rank   int32                  `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
-	Size   int32                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	Member string                 `protobuf:"bytes,3,opt,name=member,proto3" json:"member,omitempty"`
 	// As in Member.
 	Host uint64 `protobuf:"fixed64,4,opt,name=host,proto3" json:"host,omitempty"`
 	// The member is a node, and takes calls.
-	Node          bool `protobuf:"varint,5,opt,name=node,proto3" json:"node,omitempty"`
+	Node          bool         `protobuf:"varint,5,opt,name=node,proto3" json:"node,omitempty"`
+	View          *ViewSummary `protobuf:"bytes,6,opt,name=view,proto3" json:"view,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_muster_v1_request_proto_msgTypes[3]
+	mi := &file_muster_v1_request_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -709,7 +784,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_request_proto_msgTypes[3]
+	mi := &file_muster_v1_request_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -722,21 +797,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_muster_v1_request_proto_rawDescGZIP(), []int{3}
-}
-
-func (x *Welcome) GetRank() int32 {
-	if x != nil {
-		return x.Rank
-	}
-	return 0
-}
-
-func (x *Welcome) GetSize() int32 {
-	if x != nil {
-		return x.Size
-	}
-	return 0
+	return file_muster_v1_request_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Welcome) GetMember() string {
@@ -760,6 +821,13 @@ func (x *Welcome) GetNode() bool {
 	return false
 }
 
+func (x *Welcome) GetView() *ViewSummary {
+	if x != nil {
+		return x.View
+	}
+	return nil
+}
+
 // Parcel is one message between a client and a member. The data of a request or a
 // response travels apart: in shared memory, or else in the Chunks that follow.
 type Parcel struct {
@@ -776,8 +844,12 @@ type Parcel struct {
 	//	*Parcel_Status
 	//	*Parcel_Release
 	//	*Parcel_Forget
-	Body       isParcel_Body `protobuf_oneof:"body"`
-	DataLength uint64        `protobuf:"varint,11,opt,name=data_length,json=dataLength,proto3" json:"data_length,omitempty"`
+	//	*Parcel_Next
+	//	*Parcel_View
+	Body isParcel_Body `protobuf_oneof:"body"`
+	// From a client, the number of the view that it knows.
+	KnownView  uint32 `protobuf:"varint,16,opt,name=known_view,json=knownView,proto3" json:"known_view,omitempty"`
+	DataLength uint64 `protobuf:"varint,11,opt,name=data_length,json=dataLength,proto3" json:"data_length,omitempty"`
 	// Unless zero, the data starts the sender's shared region of this number.
 	// The region's descriptor comes with the first parcel that uses it.
 	Region uint64 `protobuf:"varint,12,opt,name=region,proto3" json:"region,omitempty"`
@@ -789,7 +861,7 @@ type Parcel struct {
 
 func (x *Parcel) Reset() {
 	*x = Parcel{}
-	mi := &file_muster_v1_request_proto_msgTypes[4]
+	mi := &file_muster_v1_request_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -801,7 +873,7 @@ func (x *Parcel) String() string {
 func (*Parcel) ProtoMessage() {}
 
 func (x *Parcel) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_request_proto_msgTypes[4]
+	mi := &file_muster_v1_request_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -814,7 +886,7 @@ func (x *Parcel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Parcel.ProtoReflect.Descriptor instead.
 func (*Parcel) Descriptor() ([]byte, []int) {
-	return file_muster_v1_request_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_request_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Parcel) GetId() uint64 {
@@ -912,6 +984,31 @@ func (x *Parcel) GetForget() uint64 {
 	return 0
 }
 
+func (x *Parcel) GetNext() bool {
+	if x != nil {
+		if x, ok := x.Body.(*Parcel_Next); ok {
+			return x.Next
+		}
+	}
+	return false
+}
+
+func (x *Parcel) GetView() *ViewSummary {
+	if x != nil {
+		if x, ok := x.Body.(*Parcel_View); ok {
+			return x.View
+		}
+	}
+	return nil
+}
+
+func (x *Parcel) GetKnownView() uint32 {
+	if x != nil {
+		return x.KnownView
+	}
+	return 0
+}
+
 func (x *Parcel) GetDataLength() uint64 {
 	if x != nil {
 		return x.DataLength
@@ -976,6 +1073,15 @@ type Parcel_Forget struct {
 	Forget uint64 `protobuf:"varint,10,opt,name=forget,proto3,oneof"`
 }
 
+type Parcel_Next struct {
+	// Asks for the member's view, once that is newer than the client's.
+	Next bool `protobuf:"varint,14,opt,name=next,proto3,oneof"`
+}
+
+type Parcel_View struct {
+	View *ViewSummary `protobuf:"bytes,15,opt,name=view,proto3,oneof"`
+}
+
 func (*Parcel_Welcome) isParcel_Body() {}
 
 func (*Parcel_Request) isParcel_Body() {}
@@ -994,6 +1100,10 @@ func (*Parcel_Release) isParcel_Body() {}
 
 func (*Parcel_Forget) isParcel_Body() {}
 
+func (*Parcel_Next) isParcel_Body() {}
+
+func (*Parcel_View) isParcel_Body() {}
+
 // Chunk is the next piece of a parcel's data.
 type Chunk struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1004,7 +1114,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_muster_v1_request_proto_msgTypes[5]
+	mi := &file_muster_v1_request_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1126,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_request_proto_msgTypes[5]
+	mi := &file_muster_v1_request_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1029,7 +1139,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_muster_v1_request_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_request_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Chunk) GetData() []byte {
@@ -1039,11 +1149,81 @@ func (x *Chunk) GetData() []byte {
 	return nil
 }
 
+type ViewSummary_Member struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Address string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// Its rank in the view before, or -1 for a newcomer.
+	PreviousRank int32 `protobuf:"varint,3,opt,name=previous_rank,json=previousRank,proto3" json:"previous_rank,omitempty"`
+	// The number, from 1, of its last ordered call that succeeded in the view before.
+	Completed     uint64 `protobuf:"varint,4,opt,name=completed,proto3" json:"completed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ViewSummary_Member) Reset() {
+	*x = ViewSummary_Member{}
+	mi := &file_muster_v1_request_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ViewSummary_Member) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ViewSummary_Member) ProtoMessage() {}
+
+func (x *ViewSummary_Member) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_request_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ViewSummary_Member.ProtoReflect.Descriptor instead.
+func (*ViewSummary_Member) Descriptor() ([]byte, []int) {
+	return file_muster_v1_request_proto_rawDescGZIP(), []int{3, 0}
+}
+
+func (x *ViewSummary_Member) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ViewSummary_Member) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *ViewSummary_Member) GetPreviousRank() int32 {
+	if x != nil {
+		return x.PreviousRank
+	}
+	return 0
+}
+
+func (x *ViewSummary_Member) GetCompleted() uint64 {
+	if x != nil {
+		return x.Completed
+	}
+	return 0
+}
+
 var File_muster_v1_request_proto protoreflect.FileDescriptor
 
 const file_muster_v1_request_proto_rawDesc = "" +
 	"\n" +
-	"\x17muster/v1/request.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16muster/v1/status.proto\"\x9a\x04\n" +
+	"\x17muster/v1/request.proto\x12\tmuster.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16muster/v1/status.proto\"\xae\x04\n" +
 	"\x11CollectiveRequest\x122\n" +
 	"\toperation\x18\x01 \x01(\x0e2\x14.muster.v1.OperationR\toperation\x12#\n" +
 	"\x04type\x18\x02 \x01(\x0e2\x0f.muster.v1.TypeR\x04type\x122\n" +
@@ -1063,19 +1243,20 @@ const file_muster_v1_request_proto_rawDesc = "" +
 	"\freproducible\x18\x0e \x01(\bR\freproducible\x12\x1b\n" +
 	"\tmax_bytes\x18\x0f \x01(\x03R\bmaxBytes\x12\x19\n" +
 	"\bin_place\x18\x10 \x01(\bR\ainPlace\x12\x18\n" +
-	"\arefusal\x18\x11 \x01(\tR\arefusal\"\x8e\x01\n" +
+	"\arefusal\x18\x11 \x01(\tR\arefusal\x12\x12\n" +
+	"\x04view\x18\x12 \x01(\rR\x04view\"\x8e\x01\n" +
 	"\x12CollectiveResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12\x16\n" +
 	"\x06counts\x18\x02 \x03(\x03R\x06counts\x12\x12\n" +
 	"\x04peer\x18\x03 \x01(\x05R\x04peer\x12\x1a\n" +
 	"\bsequence\x18\x04 \x01(\x04R\bsequence\x12\x1c\n" +
-	"\talgorithm\x18\x05 \x01(\tR\talgorithm\"\x9b\x02\n" +
+	"\talgorithm\x18\x05 \x01(\tR\talgorithm\"\xac\x02\n" +
 	"\x0fCollectiveError\x123\n" +
 	"\x04code\x18\x01 \x01(\x0e2\x1f.muster.v1.CollectiveError.CodeR\x04code\x12\x12\n" +
 	"\x04text\x18\x02 \x01(\tR\x04text\x12\x14\n" +
 	"\x05ranks\x18\x03 \x03(\x05R\x05ranks\x12\x14\n" +
 	"\x05field\x18\x04 \x01(\tR\x05field\x12\x16\n" +
-	"\x06values\x18\x05 \x03(\tR\x06values\"{\n" +
+	"\x06values\x18\x05 \x03(\tR\x06values\"\x8b\x01\n" +
 	"\x04Code\x12\x14\n" +
 	"\x10CODE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aINVALID\x10\x01\x12\f\n" +
@@ -1085,13 +1266,23 @@ const file_muster_v1_request_proto_rawDesc = "" +
 	"\aABORTED\x10\x05\x12\r\n" +
 	"\tCANCELLED\x10\x06\x12\n" +
 	"\n" +
-	"\x06CLOSED\x10\a\"q\n" +
-	"\aWelcome\x12\x12\n" +
-	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\x05R\x04size\x12\x16\n" +
+	"\x06CLOSED\x10\a\x12\x0e\n" +
+	"\n" +
+	"VIEW_ENDED\x10\b\"\xe9\x01\n" +
+	"\vViewSummary\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
+	"\x04rank\x18\x02 \x01(\x05R\x04rank\x127\n" +
+	"\amembers\x18\x03 \x03(\v2\x1d.muster.v1.ViewSummary.MemberR\amembers\x1au\n" +
+	"\x06Member\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12#\n" +
+	"\rprevious_rank\x18\x03 \x01(\x05R\fpreviousRank\x12\x1c\n" +
+	"\tcompleted\x18\x04 \x01(\x04R\tcompleted\"\x81\x01\n" +
+	"\aWelcome\x12\x16\n" +
 	"\x06member\x18\x03 \x01(\tR\x06member\x12\x12\n" +
 	"\x04host\x18\x04 \x01(\x06R\x04host\x12\x12\n" +
-	"\x04node\x18\x05 \x01(\bR\x04node\"\x92\x04\n" +
+	"\x04node\x18\x05 \x01(\bR\x04node\x12*\n" +
+	"\x04view\x18\x06 \x01(\v2\x16.muster.v1.ViewSummaryR\x04viewJ\x04\b\x01\x10\x02J\x04\b\x02\x10\x03\"\xf5\x04\n" +
 	"\x06Parcel\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12.\n" +
 	"\awelcome\x18\x02 \x01(\v2\x12.muster.v1.WelcomeH\x00R\awelcome\x128\n" +
@@ -1103,7 +1294,11 @@ const file_muster_v1_request_proto_rawDesc = "" +
 	"\x06status\x18\b \x01(\v2\x11.muster.v1.StatusH\x00R\x06status\x12\x1a\n" +
 	"\arelease\x18\t \x01(\x04H\x00R\arelease\x12\x18\n" +
 	"\x06forget\x18\n" +
-	" \x01(\x04H\x00R\x06forget\x12\x1f\n" +
+	" \x01(\x04H\x00R\x06forget\x12\x14\n" +
+	"\x04next\x18\x0e \x01(\bH\x00R\x04next\x12,\n" +
+	"\x04view\x18\x0f \x01(\v2\x16.muster.v1.ViewSummaryH\x00R\x04view\x12\x1d\n" +
+	"\n" +
+	"known_view\x18\x10 \x01(\rR\tknownView\x12\x1f\n" +
 	"\vdata_length\x18\v \x01(\x04R\n" +
 	"dataLength\x12\x16\n" +
 	"\x06region\x18\f \x01(\x04R\x06region\x12\x1c\n" +
@@ -1181,7 +1376,7 @@ func file_muster_v1_request_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_request_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_muster_v1_request_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_muster_v1_request_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_muster_v1_request_proto_goTypes = []any{
 	(Operation)(0),              // 0: muster.v1.Operation
 	(Type)(0),                   // 1: muster.v1.Type
@@ -1190,30 +1385,35 @@ var file_muster_v1_request_proto_goTypes = []any{
 	(*CollectiveRequest)(nil),   // 4: muster.v1.CollectiveRequest
 	(*CollectiveResponse)(nil),  // 5: muster.v1.CollectiveResponse
 	(*CollectiveError)(nil),     // 6: muster.v1.CollectiveError
-	(*Welcome)(nil),             // 7: muster.v1.Welcome
-	(*Parcel)(nil),              // 8: muster.v1.Parcel
-	(*Chunk)(nil),               // 9: muster.v1.Chunk
-	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
-	(*StatusRequest)(nil),       // 11: muster.v1.StatusRequest
-	(*Status)(nil),              // 12: muster.v1.Status
+	(*ViewSummary)(nil),         // 7: muster.v1.ViewSummary
+	(*Welcome)(nil),             // 8: muster.v1.Welcome
+	(*Parcel)(nil),              // 9: muster.v1.Parcel
+	(*Chunk)(nil),               // 10: muster.v1.Chunk
+	(*ViewSummary_Member)(nil),  // 11: muster.v1.ViewSummary.Member
+	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
+	(*StatusRequest)(nil),       // 13: muster.v1.StatusRequest
+	(*Status)(nil),              // 14: muster.v1.Status
 }
 var file_muster_v1_request_proto_depIdxs = []int32{
 	0,  // 0: muster.v1.CollectiveRequest.operation:type_name -> muster.v1.Operation
 	1,  // 1: muster.v1.CollectiveRequest.type:type_name -> muster.v1.Type
 	2,  // 2: muster.v1.CollectiveRequest.reduction:type_name -> muster.v1.Reduction
-	10, // 3: muster.v1.CollectiveRequest.timeout:type_name -> google.protobuf.Duration
+	12, // 3: muster.v1.CollectiveRequest.timeout:type_name -> google.protobuf.Duration
 	3,  // 4: muster.v1.CollectiveError.code:type_name -> muster.v1.CollectiveError.Code
-	7,  // 5: muster.v1.Parcel.welcome:type_name -> muster.v1.Welcome
-	4,  // 6: muster.v1.Parcel.request:type_name -> muster.v1.CollectiveRequest
-	5,  // 7: muster.v1.Parcel.response:type_name -> muster.v1.CollectiveResponse
-	6,  // 8: muster.v1.Parcel.error:type_name -> muster.v1.CollectiveError
-	11, // 9: muster.v1.Parcel.status_request:type_name -> muster.v1.StatusRequest
-	12, // 10: muster.v1.Parcel.status:type_name -> muster.v1.Status
-	11, // [11:11] is the sub-list for method output_type
-	11, // [11:11] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	11, // 5: muster.v1.ViewSummary.members:type_name -> muster.v1.ViewSummary.Member
+	7,  // 6: muster.v1.Welcome.view:type_name -> muster.v1.ViewSummary
+	8,  // 7: muster.v1.Parcel.welcome:type_name -> muster.v1.Welcome
+	4,  // 8: muster.v1.Parcel.request:type_name -> muster.v1.CollectiveRequest
+	5,  // 9: muster.v1.Parcel.response:type_name -> muster.v1.CollectiveResponse
+	6,  // 10: muster.v1.Parcel.error:type_name -> muster.v1.CollectiveError
+	13, // 11: muster.v1.Parcel.status_request:type_name -> muster.v1.StatusRequest
+	14, // 12: muster.v1.Parcel.status:type_name -> muster.v1.Status
+	7,  // 13: muster.v1.Parcel.view:type_name -> muster.v1.ViewSummary
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_request_proto_init() }
@@ -1222,7 +1422,7 @@ func file_muster_v1_request_proto_init() {
 		return
 	}
 	file_muster_v1_status_proto_init()
-	file_muster_v1_request_proto_msgTypes[4].OneofWrappers = []any{
+	file_muster_v1_request_proto_msgTypes[5].OneofWrappers = []any{
 		(*Parcel_Welcome)(nil),
 		(*Parcel_Request)(nil),
 		(*Parcel_Response)(nil),
@@ -1232,6 +1432,8 @@ func file_muster_v1_request_proto_init() {
 		(*Parcel_Status)(nil),
 		(*Parcel_Release)(nil),
 		(*Parcel_Forget)(nil),
+		(*Parcel_Next)(nil),
+		(*Parcel_View)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1239,7 +1441,7 @@ func file_muster_v1_request_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_request_proto_rawDesc), len(file_muster_v1_request_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   6,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

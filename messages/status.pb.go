@@ -69,12 +69,14 @@ func (x *StatusRequest) GetCalls() uint32 {
 
 // Status is a view, and what each of its members is doing. All ranks in it are those of the view.
 type Status struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Job           string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
-	View          uint32                 `protobuf:"varint,2,opt,name=view,proto3" json:"view,omitempty"`
-	AskedRank     int32                  `protobuf:"varint,3,opt,name=asked_rank,json=askedRank,proto3" json:"asked_rank,omitempty"`
-	Members       []*MemberStatus        `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
-	Stalls        []*Stall               `protobuf:"bytes,5,rep,name=stalls,proto3" json:"stalls,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Job       string                 `protobuf:"bytes,1,opt,name=job,proto3" json:"job,omitempty"`
+	View      uint32                 `protobuf:"varint,2,opt,name=view,proto3" json:"view,omitempty"`
+	AskedRank int32                  `protobuf:"varint,3,opt,name=asked_rank,json=askedRank,proto3" json:"asked_rank,omitempty"`
+	Members   []*MemberStatus        `protobuf:"bytes,4,rep,name=members,proto3" json:"members,omitempty"`
+	Stalls    []*Stall               `protobuf:"bytes,5,rep,name=stalls,proto3" json:"stalls,omitempty"`
+	// The same in every view of one group, and in no other group's.
+	Lineage       uint64 `protobuf:"fixed64,6,opt,name=lineage,proto3" json:"lineage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -144,17 +146,30 @@ func (x *Status) GetStalls() []*Stall {
 	return nil
 }
 
+func (x *Status) GetLineage() uint64 {
+	if x != nil {
+		return x.Lineage
+	}
+	return 0
+}
+
 // MemberStatus is one member's account of itself, or another's of why there is none.
 type MemberStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Rank     int32                  `protobuf:"varint,1,opt,name=rank,proto3" json:"rank,omitempty"`
 	Hostname string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
 	Address  string                 `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
-	// Empty if the member answered.
+	// Empty if the member answered, and is in this view.
 	Trouble string         `protobuf:"bytes,4,opt,name=trouble,proto3" json:"trouble,omitempty"`
 	Groups  []*GroupStatus `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The latest disagreements that turned up after a call had returned.
 	Disagreements []string `protobuf:"bytes,6,rep,name=disagreements,proto3" json:"disagreements,omitempty"`
+	// The last view that the member has entered, if it answered.
+	View uint32 `protobuf:"varint,7,opt,name=view,proto3" json:"view,omitempty"`
+	// What keeps the member from a view, if it is waiting for one or has been evicted.
+	Standing string `protobuf:"bytes,8,opt,name=standing,proto3" json:"standing,omitempty"`
+	// The addresses of those who have asked it for a place.
+	Spares        []string `protobuf:"bytes,9,rep,name=spares,proto3" json:"spares,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -227,6 +242,27 @@ func (x *MemberStatus) GetGroups() []*GroupStatus {
 func (x *MemberStatus) GetDisagreements() []string {
 	if x != nil {
 		return x.Disagreements
+	}
+	return nil
+}
+
+func (x *MemberStatus) GetView() uint32 {
+	if x != nil {
+		return x.View
+	}
+	return 0
+}
+
+func (x *MemberStatus) GetStanding() string {
+	if x != nil {
+		return x.Standing
+	}
+	return ""
+}
+
+func (x *MemberStatus) GetSpares() []string {
+	if x != nil {
+		return x.Spares
 	}
 	return nil
 }
@@ -555,21 +591,25 @@ const file_muster_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"\x16muster/v1/status.proto\x12\tmuster.v1\x1a\x14muster/v1/call.proto\"%\n" +
 	"\rStatusRequest\x12\x14\n" +
-	"\x05calls\x18\x01 \x01(\rR\x05calls\"\xaa\x01\n" +
+	"\x05calls\x18\x01 \x01(\rR\x05calls\"\xc4\x01\n" +
 	"\x06Status\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x12\n" +
 	"\x04view\x18\x02 \x01(\rR\x04view\x12\x1d\n" +
 	"\n" +
 	"asked_rank\x18\x03 \x01(\x05R\taskedRank\x121\n" +
 	"\amembers\x18\x04 \x03(\v2\x17.muster.v1.MemberStatusR\amembers\x12(\n" +
-	"\x06stalls\x18\x05 \x03(\v2\x10.muster.v1.StallR\x06stalls\"\xc8\x01\n" +
+	"\x06stalls\x18\x05 \x03(\v2\x10.muster.v1.StallR\x06stalls\x12\x18\n" +
+	"\alineage\x18\x06 \x01(\x06R\alineage\"\x90\x02\n" +
 	"\fMemberStatus\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x18\n" +
 	"\atrouble\x18\x04 \x01(\tR\atrouble\x12.\n" +
 	"\x06groups\x18\x05 \x03(\v2\x16.muster.v1.GroupStatusR\x06groups\x12$\n" +
-	"\rdisagreements\x18\x06 \x03(\tR\rdisagreements\"\xb3\x01\n" +
+	"\rdisagreements\x18\x06 \x03(\tR\rdisagreements\x12\x12\n" +
+	"\x04view\x18\a \x01(\rR\x04view\x12\x1a\n" +
+	"\bstanding\x18\b \x01(\tR\bstanding\x12\x16\n" +
+	"\x06spares\x18\t \x03(\tR\x06spares\"\xb3\x01\n" +
 	"\vGroupStatus\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
+	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -36,24 +37,49 @@ func (f *clientFlags) run(cmd *cobra.Command, body func(context.Context, client.
 		defer stop()
 		err = body(ctx, config)
 	}
-	if err != nil {
-		return errors.New(shell.Printable(err.Error()))
+	if err == nil {
+		return nil
 	}
-	return nil
+	printable := errors.New(shell.Printable(err.Error()))
+	if shell.ViewEnded(err) {
+		return viewEndedError{printable}
+	}
+	return printable
 }
+
+// viewEndedStatus is EX_TEMPFAIL. It tells a script to go on in the next view.
+const viewEndedStatus = 75
+
+type viewEndedError struct{ error }
 
 type callFlags struct {
 	clientFlags
-	name    string
-	timeout time.Duration
+	shell.Options
 }
 
 func (f *callFlags) call(cmd *cobra.Command, body func(context.Context, shell.Caller) error) error {
-	if f.timeout < 0 {
-		return fmt.Errorf("--timeout is %v, and cannot be negative", f.timeout)
+	// A script whose `muster call view` has failed holds an empty number, and must not go on as if it had named no view.
+	text, given := os.LookupEnv("MUSTER_VIEW")
+	if flag := cmd.Flag("view"); flag.Changed {
+		text, given = flag.Value.String(), true
 	}
+	if given {
+		number, err := strconv.ParseUint(strings.TrimSpace(text), 10, 32)
+		if err != nil || number == 0 {
+			return fmt.Errorf("--view or MUSTER_VIEW is %q, and must be a number from `muster call view`", text)
+		}
+		f.InView = uint32(number)
+	}
+	return f.connect(cmd, body)
+}
+
+func (f *callFlags) connect(cmd *cobra.Command, body func(context.Context, shell.Caller) error) error {
+	if f.Timeout < 0 {
+		return fmt.Errorf("--timeout is %v, and cannot be negative", f.Timeout)
+	}
+	f.Warn = func(text string) { fmt.Fprintln(os.Stderr, "muster:", text) }
 	return f.run(cmd, func(ctx context.Context, config client.Config) error {
-		c, err := shell.Connect(ctx, config, f.name, f.timeout)
+		c, err := shell.Connect(ctx, config, f.Options)
 		if err != nil {
 			return err
 		}
@@ -67,16 +93,18 @@ func callCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "call",
 		Short: "Make one collective call through a node",
-		Long:  "Make one collective call through a node. Run the same command on every host.",
-		Args:  cobra.NoArgs,
+		Long: fmt.Sprintf(`Make one collective call through a node. Run the same command on every host.
+The exit status is %d if a member is lost, or the view that --view names has ended.`, viewEndedStatus),
+		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			return errors.New("call needs one of barrier, sum, min, max, prod, avg, gather and broadcast")
+			return errors.New("call needs one of barrier, sum, min, max, prod, avg, gather, broadcast and view")
 		},
 	}
 	f.add(cmd.PersistentFlags(), client.DefaultAddress)
-	cmd.PersistentFlags().StringVar(&f.name, "name", "", "match the call by this name, not by order")
-	cmd.PersistentFlags().DurationVar(&f.timeout, "timeout", 0, "limit on each wait, such as 30s (default none)")
-	cmd.AddCommand(barrierCommand(f), gatherCommand(f), broadcastCommand(f))
+	cmd.PersistentFlags().StringVar(&f.Name, "name", "", "match the call by this name, not by order")
+	cmd.PersistentFlags().DurationVar(&f.Timeout, "timeout", 0, "limit on each wait, such as 30s (default none)")
+	cmd.PersistentFlags().String("view", "", "make the call only in the view of this `number` (default MUSTER_VIEW, then the current one)")
+	cmd.AddCommand(barrierCommand(f), gatherCommand(f), broadcastCommand(f), viewCommand(f))
 	cmd.AddCommand(reduceCommands(f)...)
 	return cmd
 }

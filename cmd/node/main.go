@@ -32,5 +32,8 @@ func main() {
 	if exit, ok := errors.AsType[*launch.ExitError](err); ok {
 		os.Exit(exit.Status)
 	}
+	if errors.As(err, new(viewEndedError)) {
+		os.Exit(viewEndedStatus)
+	}
 	os.Exit(1)
 }

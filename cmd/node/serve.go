@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/client"
@@ -25,7 +26,9 @@ import (
 
 // settings are the node's flags. Each stands for the variable of its name, so both are read in one place.
 var settings = [][2]string{
-	{"size", "number of members (default 1)"},
+	{"size", "number of members to start with (default 1)"},
+	{"min-size", "fewest members to go on with (default 1)"},
+	{"max-size", "most members; further nodes wait as spares (default the size)"},
 	{"rank", "this member's rank (default assigned)"},
 	{"seeds", "host:port of members, separated by commas"},
 	{"listen", "address for members and clients (default port 7946, or a free one if that is taken)"},
@@ -55,6 +58,7 @@ func serveCommand() *cobra.Command {
 		Use:   "muster",
 		Short: "Collective communication across processes",
 		Long: `With no command, run a node: join a group, and make calls for clients until SIGTERM.
+It carries on in a new view when members are lost or join.
 Each flag can also be given as a variable, such as MUSTER_SEEDS for --seeds.`,
 		Example: "  muster --size 3 --seeds host-a:7946 --secret-file job.secret",
 		RunE:    serve,
@@ -62,19 +66,20 @@ Each flag can also be given as a variable, such as MUSTER_SEEDS for --seeds.`,
 	for _, s := range settings {
 		cmd.Flags().String(s[0], "", s[1])
 	}
+	cmd.Flags().Bool("allow-minority", false, "go on without a quorum, though a partition can then split the group")
 	return cmd
 }
 
 func nodeConfig(cmd *cobra.Command) (config muster.Config, err error) {
-	for _, s := range settings {
-		if flag := cmd.Flags().Lookup(s[0]); flag.Changed {
-			err = errors.Join(err, os.Setenv(variableOf(s[0]), flag.Value.String()))
-		}
-	}
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		err = errors.Join(err, os.Setenv(variableOf(flag.Name), flag.Value.String()))
+	})
 	if cmd.Flags().Changed("secret-file") {
 		err = errors.Join(err, os.Unsetenv("MUSTER_SECRET"))
 	}
-	config = muster.FromEnv()
+	if config = muster.FromEnv(); host.Variable("MAX_SIZE") == "" {
+		config.MaxSize = max(1, config.Size)
+	}
 	config.Serve, config.Logger = true, cmp.Or(config.Logger, slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	return config, err
 }
@@ -102,10 +107,28 @@ func serve(cmd *cobra.Command, _ []string) error {
 		handler.Store(g.Handler())
 	}
 	fmt.Printf("muster: ready: rank %d of %d at %s\n", g.Rank(), g.Size(), g.Address())
-	<-ctx.Done()
+	err = followViews(ctx, g, config.Logger)
 	stop() // A second signal ends the process at once.
 	config.Logger.Info("draining")
-	return g.Close()
+	return errors.Join(err, g.Close())
+}
+
+// followViews takes the node from each view to the next, until the context ends or there can be no next.
+func followViews(ctx context.Context, g *muster.Group, log *slog.Logger) error {
+	for {
+		err := g.AwaitChange(ctx)
+		if err == nil {
+			g, err = g.Next(ctx)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, muster.ErrEvicted), errors.Is(err, context.DeadlineExceeded):
+			log.Warn("still waiting for a new view", "error", err)
+		case err != nil:
+			return err
+		}
+	}
 }
 
 // joinOnUsualPort lets the same command line serve on every host, the seed's included, and several times on one.

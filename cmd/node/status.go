@@ -46,7 +46,7 @@ func printStatus(groups []*messages.Status, asJSON bool) (err error) {
 	for i, status := range groups {
 		if !asJSON {
 			pages[i] = shell.StatusText(status)
-		} else if pages[i], err = shell.StatusJSON(status); err != nil {
+		} else if pages[i], err = shell.JSON(status); err != nil {
 			return err
 		}
 	}

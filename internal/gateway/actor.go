@@ -82,6 +82,9 @@ func (f *Front) answer(to *actor.PID, reply func() proto.Message) {
 // Start implements Rank.
 func (gw *Gateway) Start(ctx context.Context, m *messages.CollectiveRequest) func() (*messages.CollectiveResponse, *messages.CollectiveError) {
 	m = cmp.Or(m, &messages.CollectiveRequest{})
+	if failure := gw.checkView(m); failure != nil {
+		return func() (*messages.CollectiveResponse, *messages.CollectiveError) { return nil, failure }
+	}
 	c := gw.admit(m, uint64(len(m.Data)))
 	c.allocate = func(size int) []byte {
 		if Overwrites(m, size) {

@@ -52,7 +52,7 @@ func pair(f *testing.F) (gateways [2]*Gateway) {
 				return
 			}
 			f.Cleanup(func() { _ = g.Close() })
-			gateways[g.Rank()] = New(g)
+			gateways[g.Rank()] = NewHistory().GatewayOf(g)
 		})
 	}
 	joining.Wait()

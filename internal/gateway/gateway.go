@@ -26,14 +26,13 @@ const (
 
 // Gateway makes calls on one group.
 type Gateway struct {
-	group *actors.Group
+	group   *actors.Group
+	view    *messages.ViewSummary // with the group's own ranks
+	history *History
 
 	mu               sync.Mutex
 	requests, queued int
 }
-
-// New returns a gateway to a group.
-func New(g *actors.Group) *Gateway { return &Gateway{group: g} }
 
 // reserve counts more towards the limits, or says which would be passed.
 func (gw *Gateway) reserve(requests, bytes int) error {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/muster/muster/actors"
 	"github.com/muster/muster/internal/parcel"
 	"github.com/muster/muster/messages"
 )
@@ -30,8 +31,9 @@ var (
 
 // Server serves a member's clients.
 type Server struct {
-	gateway *Gateway
-	welcome *messages.Welcome
+	history *History
+	self    *messages.Member
+	calls   bool
 	log     *slog.Logger
 
 	// reading ends when the member has left, and writing some time after.
@@ -41,10 +43,9 @@ type Server struct {
 }
 
 // Serve takes clients until Close. Unless calls is set, they may only ask for the status.
-func Serve(gw *Gateway, clients <-chan net.Conn, self *messages.Member, calls bool, log *slog.Logger) *Server {
-	s := &Server{gateway: gw, log: log, welcome: &messages.Welcome{
-		Rank: int32(gw.group.Rank()), Size: int32(gw.group.Size()), Member: self.Id, Host: self.Host, Node: calls,
-	}}
+// The history must have a view.
+func Serve(history *History, clients <-chan net.Conn, self *messages.Member, calls bool, log *slog.Logger) *Server {
+	s := &Server{history: history, self: self, calls: calls, log: log}
 	s.reading, s.stopReading = context.WithCancel(context.Background())
 	s.writing, s.stopWriting = context.WithCancel(context.Background())
 	s.tasks.Go(func() { s.accept(clients) })
@@ -83,7 +84,8 @@ func (s *Server) serve(conn net.Conn, slots chan struct{}) {
 		return
 	}
 	defer context.AfterFunc(s.reading, func() { _ = conn.SetReadDeadline(time.Now()) })()
-	c.send(&messages.Parcel{Body: &messages.Parcel_Welcome{Welcome: s.welcome}}, parcel.Data{})
+	welcome := &messages.Welcome{Member: s.self.Id, Host: s.self.Host, Node: s.calls, View: s.history.current().view}
+	c.send(&messages.Parcel{Body: &messages.Parcel_Welcome{Welcome: welcome}}, parcel.Data{})
 	s.log.Debug("a client has gone", "cause", c.run())
 }
 
@@ -111,6 +113,8 @@ func (c *session) run() error {
 			err = c.request(ctx, p, body.Request)
 		case *messages.Parcel_StatusRequest:
 			c.replies.Go(func() { c.status(ctx, p.Id, body.StatusRequest) })
+		case *messages.Parcel_Next:
+			c.next(ctx, p)
 		case *messages.Parcel_Cancel:
 			c.cancel(p.Id)
 		default:
@@ -124,14 +128,18 @@ func (c *session) run() error {
 
 // request starts a call even if its data is refused or never comes, so that it keeps its place in the order.
 func (c *session) request(ctx context.Context, p *messages.Parcel, m *messages.CollectiveRequest) (err error) {
-	if !c.welcome.Node {
+	gw, failure := c.history.route(p.KnownView, m)
+	if !c.calls {
+		failure = errNotANode
+	}
+	if failure != nil {
 		err = c.conn.Skip(p)
-		c.replies.Go(func() { c.fail(p.Id, errNotANode) })
+		c.replies.Go(func() { c.fail(p.Id, failure) })
 		return fatal(err)
 	}
 	var data, result parcel.Data
 	reply := &messages.Parcel{Id: p.Id}
-	call := c.gateway.admit(m, p.DataLength)
+	call := gw.admit(m, p.DataLength)
 	if call.refusal != nil {
 		err = c.conn.Skip(p)
 	} else if data, err = c.conn.Read(p); err != nil {
@@ -145,9 +153,7 @@ func (c *session) request(ctx context.Context, p *messages.Parcel, m *messages.C
 		return result.Bytes
 	}
 	call.start(ctx, data.Bytes)
-	c.mu.Lock()
-	c.open[p.Id] = call.cancel
-	c.mu.Unlock()
+	c.track(p.Id, call.cancel)
 	c.replies.Go(func() {
 		response, failure := call.wait()
 		c.cancel(p.Id)
@@ -170,6 +176,27 @@ func fatal(err error) error {
 	return err
 }
 
+func (c *session) next(ctx context.Context, p *messages.Parcel) {
+	ctx, cancel := context.WithCancel(ctx)
+	c.track(p.Id, cancel)
+	c.replies.Go(func() {
+		defer c.cancel(p.Id)
+		if view, err := c.history.after(ctx, p.KnownView); err == nil {
+			c.send(&messages.Parcel{Id: p.Id, Body: &messages.Parcel_View{View: view}}, parcel.Data{})
+		} else if c.reading.Err() != nil {
+			c.fail(p.Id, Describe(actors.ErrClosed))
+		} else {
+			c.fail(p.Id, Describe(err))
+		}
+	})
+}
+
+func (c *session) track(id uint64, cancel context.CancelFunc) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open[id] = cancel
+}
+
 func (c *session) cancel(id uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -180,7 +207,7 @@ func (c *session) cancel(id uint64) {
 }
 
 func (c *session) status(ctx context.Context, id uint64, m *messages.StatusRequest) {
-	if status, err := c.gateway.Status(ctx, m); err != nil {
+	if status, err := c.history.current().Status(ctx, m); err != nil {
 		c.fail(id, Describe(err))
 	} else {
 		c.send(&messages.Parcel{Id: id, Body: &messages.Parcel_Status{Status: status}}, parcel.Data{})

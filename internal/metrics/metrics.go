@@ -3,6 +3,7 @@ package metrics
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"strconv"
 
@@ -14,23 +15,25 @@ import (
 	"github.com/muster/muster/algorithms"
 )
 
-// Handler serves /healthz, /readyz and /metrics. With no group it is for a member that is still joining.
-func Handler(g *actors.Group) http.Handler {
+// Handler serves /healthz, /readyz and /metrics. current gives the group of the member's view,
+// and is nil for a member that is still joining.
+func Handler(current func() *actors.Group) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	if g != nil {
-		prometheus.WrapRegistererWith(prometheus.Labels{"rank": strconv.Itoa(g.Rank())}, registry).MustRegister(collector{g})
+	if current != nil {
+		current().Metrics() // It starts the timing of calls.
+		registry.MustRegister(collector(current))
 	}
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		if g != nil {
-			g.Metrics() // It returns only if the executor turns.
+		if current != nil {
+			current().Metrics() // It returns only if the executor turns.
 		}
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if why := unready(g); why != "" {
+		if why := unready(current); why != "" {
 			http.Error(w, why, http.StatusServiceUnavailable)
 		} else {
 			_, _ = fmt.Fprintln(w, "ok")
@@ -39,26 +42,33 @@ func Handler(g *actors.Group) http.Handler {
 	return mux
 }
 
-func unready(g *actors.Group) string {
-	if g == nil {
+func unready(current func() *actors.Group) string {
+	if current == nil {
 		return "waiting for the group"
 	}
+	g := current()
 	switch m := g.Metrics(); {
 	case !m.Open:
 		return "leaving"
+	case m.Outdated:
+		return "waiting for the next view"
 	case m.Lost > 0:
 		return fmt.Sprintf("%d of %d members are gone", m.Lost, g.Size())
 	}
 	return ""
 }
 
-type collector struct{ group *actors.Group }
+type collector func() *actors.Group
 
-func (c collector) Describe(out chan<- *prometheus.Desc) { prometheus.DescribeByCollect(c, out) }
+// Describe promises nothing, since the rank in the labels changes with the view.
+func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	m := c.group.Metrics()
-	emit := func(kind prometheus.ValueType, name, help string, value float64, labels prometheus.Labels) {
+	g := c()
+	m := g.Metrics()
+	emit := func(kind prometheus.ValueType, name, help string, value float64, extra prometheus.Labels) {
+		labels := prometheus.Labels{"rank": strconv.Itoa(g.Rank())}
+		maps.Copy(labels, extra)
 		out <- prometheus.MustNewConstMetric(prometheus.NewDesc("muster_"+name, help, nil, labels), kind, value)
 	}
 	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
@@ -73,6 +83,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	emit(counter, "received_bytes_total", "Payload received.", float64(m.BytesReceived), nil)
 	emit(gauge, "calls_running", "Calls that have not ended.", float64(m.Running), nil)
 	emit(gauge, "links", "Open links.", float64(m.Links), nil)
-	emit(gauge, "members", "Members of the view.", float64(c.group.Size()), nil)
+	emit(gauge, "view", "Number of the view.", float64(g.ViewNumber()), nil)
+	emit(gauge, "members", "Members of the view.", float64(g.Size()), nil)
 	emit(gauge, "members_gone", "Members that have left, exited or gone silent.", float64(m.Lost), nil)
 }

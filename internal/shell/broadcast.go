@@ -58,7 +58,7 @@ func (c Caller) Broadcast(ctx context.Context, root int, path string, progress f
 	if err := t.begin(lingering); err != nil {
 		return "", err
 	}
-	t.name, t.timeout = t.offer.Name, cmp.Or(t.timeout, StepTimeout)
+	t.Name, t.Timeout = t.offer.Name, cmp.Or(t.Timeout, StepTimeout)
 	return t.run(lingering, progress(t.offer.Size))
 }
 
@@ -205,7 +205,7 @@ func (t *transfer) move(ctx context.Context, piece []byte) error {
 	response, err := t.call(ctx, request)
 	if err != nil {
 		// The call may have succeeded elsewhere, and those ranks now wait for a report.
-		err, t.timeout = cmp.Or(t.interrupted(), err), farewell
+		err, t.Timeout = cmp.Or(t.interrupted(), err), farewell
 		_, _ = t.exchange(context.WithoutCancel(ctx), report{}, err)
 	} else if !t.isRoot() {
 		copy(piece, response.Data)

@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,28 +19,57 @@ const verdictWait = 5 * time.Second
 // Caller makes calls through a node.
 type Caller struct {
 	*client.Client
-	name    string
-	timeout time.Duration
+	Options
 }
 
-// Connect reaches a node. Calls match by name, unless that is empty. The timeout, unless zero, bounds each wait.
-func Connect(ctx context.Context, config client.Config, name string, timeout time.Duration) (Caller, error) {
-	c, err := dial(ctx, config, timeout)
-	return Caller{c, name, timeout}, err
+// Options are what every call of one command has in common.
+type Options struct {
+	// Name, unless empty, matches calls in place of their order.
+	Name string
+	// Timeout, unless zero, bounds each wait.
+	Timeout time.Duration
+	// InView, unless zero, is the only view in which calls may run.
+	InView uint32
+	// Warn hears of a call that is the first of a later view, and has nothing but its place to match by.
+	Warn func(text string)
+}
+
+// Connect reaches a node, and waits until that has got as far as the view that the options name.
+func Connect(ctx context.Context, config client.Config, options Options) (Caller, error) {
+	ctx, cancel := within(ctx, options.Timeout)
+	defer cancel()
+	c, err := dial(ctx, config)
+	for err == nil && c.View().Number < options.InView {
+		if c, err = c.Next(ctx); err != nil {
+			_ = c.Close()
+			err = fmt.Errorf("the node is in view %d, and did not reach view %d: %w", c.View().Number, options.InView, cmp.Or(context.Cause(ctx), err))
+		}
+	}
+	return Caller{c, options}, err
 }
 
 func (c Caller) call(ctx context.Context, m *messages.CollectiveRequest) (*messages.CollectiveResponse, error) {
-	if m.Name = c.name; c.timeout > 0 {
-		m.Timeout = durationpb.New(c.timeout)
+	if m.Name, m.View = c.Name, c.InView; c.Timeout > 0 {
+		m.Timeout = durationpb.New(c.Timeout)
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, time.Now().Add(c.timeout).Add(verdictWait))
+		ctx, cancel = context.WithDeadline(ctx, time.Now().Add(c.Timeout).Add(verdictWait))
 		defer cancel()
 	}
 	response, err := c.Call(ctx, m)
 	if err != nil && errors.Is(ctx.Err(), context.Canceled) {
 		return nil, fmt.Errorf("the call is cancelled: %w", context.Cause(ctx))
 	}
+	if response.GetSequence() == 1 && m.Name == "" && m.View == 0 && c.View().Number > 1 {
+		c.Warn(fmt.Sprintf("this was the first call in view %d, as rank %d of %d; if the ranks' scripts can be out of step, use --view or --name",
+			c.View().Number, c.Rank(), c.Size()))
+	}
 	return response, err
+}
+
+// ViewEnded reports whether a call failed in a way that a new view mends.
+func ViewEnded(err error) bool {
+	failure, _ := errors.AsType[*messages.CollectiveError](err)
+	return failure.GetCode() == messages.CollectiveError_PEER_LOST || failure.GetCode() == messages.CollectiveError_VIEW_ENDED
 }
 
 // Barrier returns once every rank has called it.

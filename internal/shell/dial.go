@@ -17,10 +17,8 @@ const (
 	redialEvery = 25 * time.Millisecond
 )
 
-// dial connects to a member. Unless it is zero, timeout bounds the wait for the member's group.
-func dial(ctx context.Context, config client.Config, timeout time.Duration) (*client.Client, error) {
-	ctx, cancel := within(ctx, timeout)
-	defer cancel()
+// dial connects to a member.
+func dial(ctx context.Context, config client.Config) (*client.Client, error) {
 	for start := time.Now(); ; {
 		c, err := client.Dial(ctx, config)
 		if !errors.Is(err, syscall.ECONNREFUSED) {

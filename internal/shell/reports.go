@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/messages"
 )
 
@@ -65,10 +66,10 @@ func unanimous(reports []report, field string, value func(report) string) error 
 }
 
 // opinionsOf lists each value that is not empty, after the ranks that hold it.
-func opinionsOf(reports []report, value func(report) string) (opinions []string) {
+func opinionsOf[T any](byRank []T, value func(T) string) (opinions []string) {
 	var values []string
 	holders := make(map[string][]int)
-	for rank, r := range reports {
+	for rank, r := range byRank {
 		if v := value(r); v != "" {
 			if !slices.Contains(values, v) {
 				values = append(values, v)
@@ -77,7 +78,7 @@ func opinionsOf(reports []report, value func(report) string) (opinions []string)
 		}
 	}
 	for _, v := range values {
-		opinions = append(opinions, rankList(holders[v])+": "+v)
+		opinions = append(opinions, algorithms.RankList(holders[v])+": "+v)
 	}
 	return opinions
 }

@@ -58,7 +58,7 @@ func TestStatusHoldsNoControlCharacters(t *testing.T) {
 		},
 		Stalls: []*messages.Stall{{Title: text, Waiting: []int32{0}, Missing: []int32{1}}},
 	}
-	encoded, err := StatusJSON(status)
+	encoded, err := JSON(status)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,16 +11,18 @@ import (
 	"text/tabwriter"
 
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
+	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/messages"
 )
 
 // maxExplained keeps the line of a call that many ranks are missing from short.
 const maxExplained = 4
 
-// StatusJSON returns a status as protojson.
-func StatusJSON(s *messages.Status) (string, error) {
-	encoded, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(s)
+// JSON returns a message as protojson that is safe to print.
+func JSON(m proto.Message) (string, error) {
+	encoded, err := protojson.MarshalOptions{EmitDefaultValues: true}.Marshal(m)
 	if err != nil {
 		return "", err
 	}
@@ -95,12 +97,13 @@ func callText(calls []*messages.CallStatus, index int) string {
 		text += " (failed)"
 	}
 	if awaited := slices.Compact(slices.Sorted(slices.Values(calls[index].WaitingOn))); len(awaited) > 0 {
-		text += ", waiting on " + rankList(awaited)
+		text += ", waiting on " + algorithms.RankList(awaited)
 	}
 	return text
 }
 
-func findings(s *messages.Status) (lines []string) {
+func findings(s *messages.Status) []string {
+	lines := opinionsOf(s.Members, (*messages.MemberStatus).GetStanding)
 	for _, stall := range s.Stalls {
 		lines = append(lines, stallText(s, stall))
 	}
@@ -113,9 +116,19 @@ func findings(s *messages.Status) (lines []string) {
 		}
 	}
 	if lines == nil {
-		return []string{"no call waits for a missing rank"}
+		lines = []string{"no call waits for a missing rank"}
 	}
-	return lines
+	return append(lines, spares(s)...)
+}
+
+func spares(s *messages.Status) (lines []string) {
+	for _, m := range s.Members {
+		for _, address := range m.Spares {
+			lines = append(lines, fmt.Sprintf("the spare at %s waits for a place", address))
+		}
+	}
+	slices.Sort(lines)
+	return slices.Compact(lines)
 }
 
 func stallText(s *messages.Status, stall *messages.Stall) string {
@@ -132,7 +145,7 @@ func stallText(s *messages.Status, stall *messages.Stall) string {
 		notes = append(notes, fmt.Sprintf("(%son %s; %s)", who, m.Hostname, whereabouts(m, groupOf(s, stall))))
 	}
 	verb := byCount(len(stall.Waiting), "waits", "wait")
-	return fmt.Sprintf("%s: %s %s for %s %s", stall.Title, rankList(stall.Waiting), verb, rankList(stall.Missing), strings.Join(notes, " "))
+	return fmt.Sprintf("%s: %s %s for %s %s", stall.Title, algorithms.RankList(stall.Waiting), verb, algorithms.RankList(stall.Missing), strings.Join(notes, " "))
 }
 
 // groupOf returns the key of the group that a stalled call is in.

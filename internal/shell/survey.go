@@ -44,7 +44,7 @@ func Survey(ctx context.Context, config client.Config, calls int) ([]*messages.S
 func ask(ctx context.Context, config client.Config, calls int, wait time.Duration) (*messages.Status, error) {
 	ctx, cancel := within(ctx, wait)
 	defer cancel()
-	c, err := dial(ctx, config, 0)
+	c, err := dial(ctx, config)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +52,7 @@ func ask(ctx context.Context, config client.Config, calls int, wait time.Duratio
 	return c.Status(ctx, calls)
 }
 
-// askAll returns one status per group, from its lowest rank that answers, and why the first that did not was skipped.
+// askAll returns one status per view, from its lowest rank that answers, and why the first that did not was skipped.
 func askAll(ctx context.Context, config client.Config, addresses []string, calls int) (groups []*messages.Status, skipped error) {
 	groups, errs := make([]*messages.Status, len(addresses)), make([]error, len(addresses))
 	var asking sync.WaitGroup
@@ -69,10 +69,7 @@ func askAll(ctx context.Context, config client.Config, addresses []string, calls
 	return slices.CompactFunc(groups, func(a, b *messages.Status) bool { return viewKey(a) == viewKey(b) }), cmp.Or(errs...)
 }
 
-// viewKey is the same from every member of a view: each answers for itself, and lists the whole view's group first.
+// viewKey is the same from every member of a view.
 func viewKey(s *messages.Status) string {
-	if groups := s.Members[s.AskedRank].Groups; len(groups) > 0 {
-		return s.Job + "\x00" + groups[0].Key
-	}
-	return s.Job + "\x00" + s.Members[0].Address
+	return fmt.Sprintf("%s\x00%x %010d", s.Job, s.Lineage, s.View)
 }

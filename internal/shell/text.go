@@ -5,8 +5,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/muster/muster/algorithms"
 )
 
 // Printable escapes whatever a terminal would act on, line ends included, as Go source does.
@@ -26,15 +24,6 @@ func Printable(text string) string {
 
 func steersTerminal(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
-}
-
-// rankList writes sorted ranks as "rank 3" or "ranks 0, 2-5".
-func rankList[T int | int32](ranks []T) string {
-	all := make([]int, len(ranks))
-	for i, rank := range ranks {
-		all[i] = int(rank)
-	}
-	return byCount(len(all), "rank ", "ranks ") + algorithms.FormatRanks(all, ", ")
 }
 
 func byCount(count int, one, many string) string {
