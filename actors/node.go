@@ -119,7 +119,7 @@ func newNode(w *env.World, config Config) *node {
 		Config: config, World: w, peers: make(map[string]*peer), groups: make(map[uint32]*Group),
 		unrouted: make(map[uint32][]any), lastID: firstSubgroup, will: membership.WillOf(nil),
 	}
-	n.system, n.onTick = NewSystem(), n.tick
+	n.system, n.onTick = newPrivateSystem(), n.tick
 	n.closeOnce = sync.OnceValue(func() error { return n.close(n.CloseTimeout) })
 	registry := n.system.ProcessRegistry
 	registry.Address = w.Self.Id
