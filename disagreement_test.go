@@ -163,7 +163,7 @@ func TestACallThatNeedsRanksThatHaveLeftSaysSoAtOnce(t *testing.T) {
 func TestACallOfTwoStagesComparesWhatBothPlansFollowFrom(t *testing.T) {
 	for _, a := range algorithms.For(algorithms.Broadcast)[:5] {
 		simulate(t, 4, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
-			data := pick(g, 0, make([]byte, 3<<20), nil)
+			data := pick(g, 0, make([]byte, 4<<20), nil) // More than a root can send unasked.
 			err := muster.BroadcastBytes(ctx, g, &data, 0, pick(g, 0, muster.Algorithm(a.Name), nil))
 			return failsAs[*muster.MismatchError](err, "algorithm: "+a.Name+" on rank 0, automatic on ranks 1-3")
 		})

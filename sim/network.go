@@ -1,10 +1,9 @@
 package sim
 
 import (
-	"bytes"
 	"errors"
+	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/muster/muster/internal/env"
@@ -12,173 +11,154 @@ import (
 )
 
 const (
-	dialDelay            = 100 * time.Microsecond
-	writeDelay           = 500 * time.Nanosecond
-	hostDelay, wireDelay = time.Microsecond, 20 * time.Microsecond
+	dialDelay = 100 * time.Microsecond
+	// A dial that gets no answer tries again, as TCP does, until it times out.
+	dialRetry, dialTimeout = time.Second, 8 * time.Second
+	// cutTimeout is how long a link that is cut off stays open.
+	cutTimeout = 10 * time.Second
 )
 
-var errHungUp = errors.New("exited, or closed its link")
+var (
+	errHungUp   = errors.New("exited, or closed its link")
+	errReset    = errors.New("its link was reset")
+	errCutOff   = errors.New("its link timed out")
+	errReplaced = errors.New("opened another link")
+)
 
-// network is a rank's env.Network.
-type network struct{ *rank }
-
-type wireKey struct{ low, high, rail int }
-
-// wire is both ends of a link.
-type wire [2]end
-
-// end is an env.Link. A frame is read some time after it is sent, and written to its
-// landing some time after that is offered, so a buffer that is given back early shows.
-type end struct {
-	rank    *rank
-	far     *end
-	key     wireKey
-	handler env.LinkHandler
-
-	queue        []*env.Outgoing
-	connected    time.Duration
-	writing      bool
-	lastDelivery time.Duration
-	closed       bool
-}
+// network is a process's env.Network.
+type network struct{ *process }
 
 func (n network) Listen(accept func(string, int, env.Link) env.LinkHandler) { n.accept = accept }
 
 func (network) ShareCores(int, int) {}
 
 func (n network) Open(to *messages.Member, rail int, h env.LinkHandler) env.Link {
-	index, _ := strconv.Atoi(to.Id)
-	key := wireKey{min(n.index, index), max(n.index, index), rail}
-	w := n.wires[key]
-	if w == nil {
-		w = n.newWire(key)
+	peer := n.processWith(to.Id)
+	if n.endTo(peer, rail) != nil {
+		n.violate("process %d opened a second link to process %d on rail %d", n.index, peer.index, rail)
 	}
-	e := &w[0]
-	if e.rank != n.rank {
-		e = e.far
-	}
+	e, deadline := n.newEnd(peer, rail), n.now+dialTimeout
 	e.handler = h
+	n.After(n.delay(dialDelay), func() { e.dial(deadline) })
 	return e
 }
 
-func (s *simulation) newWire(key wireKey) *wire {
-	w, connected := new(wire), s.now+s.delay(dialDelay)
-	for i, index := range []int{key.low, key.high} {
-		w[i] = end{rank: s.ranks[index], far: &w[1-i], key: key, connected: connected, lastDelivery: connected}
-		s.at(connected, w[i].rank, w[i].answer)
-	}
-	s.wires[key] = w
-	s.result.Links++
-	return w
+func (p *process) newEnd(peer *process, rail int) *end {
+	e := &end{process: p, peer: peer, rail: rail}
+	e.onWrite, e.onRead = e.write, e.read
+	p.ends = append(p.ends, e)
+	return e
 }
 
-func (e *end) answer() {
-	if e.handler == nil && !e.rank.ended {
-		e.handler = e.rank.accept(e.far.rank.member.Id, e.key.rail, e)
+func (p *process) endTo(peer *process, rail int) *end {
+	for _, e := range p.ends {
+		if e.peer == peer && e.rail == rail {
+			return e
+		}
 	}
-	if e.handler == nil {
-		e.Close(nil)
-	}
+	return nil
 }
 
-func (e *end) Send(f *env.Outgoing) {
-	if e.closed {
-		e.giveBack(f, env.Dropped)
-		return
-	}
-	e.queue = append(e.queue, f)
-	if !e.writing {
-		e.writing = true
-		e.rank.at(max(e.rank.now, e.connected)+e.rank.delay(writeDelay), e.rank, e.write)
-	}
-}
-
-func (e *end) giveBack(f *env.Outgoing, outcome env.Outcome) {
-	f.Outcome = outcome
-	e.handler.Sent(f)
-}
-
-func (e *end) write() {
-	queue := e.queue
-	e.queue, e.writing = nil, false
-	for _, f := range queue {
-		e.transmit(&packet{Packet: env.Packet{Header: f.Header}, to: e.far}, bytes.Clone(f.Bytes()))
-		e.giveBack(f, env.Written)
+func (e *end) dial(deadline time.Duration) {
+	p, peer := e.process, e.peer
+	switch open := !p.cutOff(p, peer) && !p.cutOff(peer, p); {
+	case e.closed || e.far != nil:
+	case open && peer.down:
+		e.Close(fmt.Errorf("%w: refused at %s", env.ErrUnreachable, peer.member.Address))
+	case open && peer.running() && peer.accept != nil:
+		e.connect()
+	case p.now >= deadline:
+		e.Close(fmt.Errorf("%w: no answer at %s", env.ErrUnreachable, peer.member.Address))
+	default:
+		p.After(min(dialRetry, deadline-p.now), func() { e.dial(deadline) })
 	}
 }
 
-// next has the far end do something, after all that went before.
-func (e *end) next(do func()) {
-	typical := wireDelay
-	if e.rank.member.Host == e.far.rank.member.Host {
-		typical = hostDelay
+// connect has the peer answer. Two dials that cross make one link, and a new one replaces an old.
+func (e *end) connect() {
+	p, peer := e.process, e.peer
+	if stale := peer.endTo(p, e.rail); stale != nil && stale.far != nil {
+		stale.Close(errReplaced)
 	}
-	e.lastDelivery = max(e.lastDelivery, e.rank.now+e.rank.delay(typical))
-	e.rank.at(e.lastDelivery, e.far.rank, func() {
-		if !e.far.closed {
-			do()
+	far := peer.endTo(p, e.rail)
+	if far == nil {
+		far = peer.newEnd(p, e.rail)
+	}
+	e.far, far.far = far, e
+	p.result.Links++
+	peer.handle(func() {
+		if far.handler == nil {
+			far.handler = peer.accept(p.member.Id, e.rail, far)
+		}
+		if far.handler == nil {
+			far.Close(nil)
 		}
 	})
+	e.flush()
+	far.flush()
 }
 
-func (e *end) transmit(p *packet, payload []byte) {
-	p.Lease = p
-	if len(payload) > 0 && e.rank.random.IntN(2) == 0 {
-		e.next(func() { e.far.handler.Arriving(&p.Packet) })
+// cut is a partition or a stall, while it lasts.
+type cut struct {
+	Fault
+	since time.Duration
+}
+
+func (c *cut) blocks(from, to *process) bool {
+	sends, receives := slices.Contains(c.Processes, from.index), slices.Contains(c.Processes, to.index)
+	switch c.Kind {
+	case Partition:
+		return sends != receives
+	case OneWay:
+		return sends && !receives
 	}
-	e.next(func() {
-		if p.Payload = payload; p.Landing != nil {
-			p.Payload, p.landed = p.Landing[:copy(p.Landing, payload)], true
+	return sends && receives
+}
+
+func (s *simulation) cutOff(from, to *process) bool {
+	return slices.ContainsFunc(s.cuts, func(c *cut) bool { return c.blocks(from, to) })
+}
+
+func (s *simulation) eachEnd(do func(*end)) {
+	for _, p := range s.processes {
+		for _, e := range slices.Clone(p.ends) {
+			if e.far != nil {
+				do(e)
+			}
 		}
-		e.far.rank.noteFrame(e.rank, &p.Header, payload)
-		e.rank.borrowed++
-		e.far.handler.Received(&p.Packet)
+	}
+}
+
+// sever holds back what crosses a cut until the function that it returns is called.
+func (s *simulation) sever(f Fault) (heal func()) {
+	c := &cut{f, s.now}
+	s.cuts = append(s.cuts, c)
+	s.later(silenceTime, s.spreadNews)
+	if f.For > cutTimeout {
+		s.later(cutTimeout, func() {
+			s.eachEnd(func(e *end) {
+				if c.blocks(e.process, e.peer) || c.blocks(e.peer, e.process) {
+					e.breakIn(s.upTo(time.Second), errCutOff)
+				}
+			})
+		})
+	}
+	return func() {
+		s.cuts = slices.DeleteFunc(s.cuts, func(other *cut) bool { return other == c })
+		s.eachEnd(func(e *end) { e.process.After(s.delay(time.Millisecond), e.onRead) })
+	}
+}
+
+// reset breaks the links among some processes. One end may take a while to notice.
+func (s *simulation) reset(among []int) {
+	s.eachEnd(func(e *end) {
+		if !slices.Contains(among, e.process.index) || !slices.Contains(among, e.peer.index) {
+			return
+		}
+		if s.oneIn(4) {
+			e.breakIn(s.upTo(200*time.Millisecond), errReset)
+		} else {
+			e.breakIn(s.delay(wireDelay), errReset)
+		}
 	})
-}
-
-func (e *end) Recall(owner any) {
-	e.queue = slices.DeleteFunc(e.queue, func(f *env.Outgoing) bool {
-		recalled := f.Owner == owner
-		if recalled {
-			e.giveBack(f, env.Dropped)
-		}
-		return recalled
-	})
-}
-
-func (e *end) Close(cause error) {
-	if e.closed {
-		return
-	}
-	e.closed = true
-	delete(e.rank.wires, e.key)
-	for _, f := range e.queue {
-		e.giveBack(f, env.Dropped)
-	}
-	e.queue = nil
-	if e.handler != nil {
-		e.handler.Closed(cause)
-	}
-	e.next(func() { e.far.Close(errHungUp) })
-}
-
-type packet struct {
-	env.Packet
-	to               *end
-	landed, released bool
-}
-
-// Release spoils the payload, so that any later use gives a wrong result.
-func (p *packet) Release() {
-	if p.released {
-		panic("sim: a packet was released twice")
-	}
-	p.released = true
-	p.to.rank.borrowed--
-	p.to.handler.Released(&p.Packet)
-	if !p.landed {
-		for i := range p.Payload {
-			p.Payload[i] ^= 0x5a
-		}
-	}
 }

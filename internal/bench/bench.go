@@ -94,6 +94,9 @@ func Measure(ctx context.Context, g *muster.Group, op string, bytes int, options
 // batch, so that a change in the machine's speed meets them all alike.
 func (c *benchCase) race(ctx context.Context, g *muster.Group, bytes int, contenders ...[]muster.Option) ([]Row, error) {
 	t := &timer{benchCase: c, buffers: newBuffers(g, bytes/elemSize), ctx: ctx}
+	for i := range t.fresh {
+		t.fresh[i] = input(t.rank, i)
+	}
 	rows, calls, times := make([]Row, len(contenders)), make([]int, len(contenders)), make([][]float64, len(contenders))
 	for i, options := range contenders {
 		var stats muster.Stats
@@ -128,9 +131,6 @@ func newBuffers(g *muster.Group, n int) *buffers {
 	b := &buffers{
 		g: g, rank: g.Rank(), size: g.Size(), n: n, share: n / g.Size(),
 		fresh: make([]float32, n), in: make([]float32, n),
-	}
-	for i := range b.fresh {
-		b.fresh[i] = input(b.rank, i)
 	}
 	for rank := range b.size {
 		b.counts = append(b.counts, 2*n*(rank+1)/(b.size*(b.size+1)))
