@@ -41,7 +41,7 @@ func (g *Group) prepareLengths(c *call) error {
 		c.lengths = binary.LittleEndian.AppendUint64(c.lengths, uint64(count))
 	}
 	one := algorithms.Shares{Each: 1}
-	_, receiving := a.Op.Lengths(g.rank, g.Size(), one, one)
+	_, receiving := a.Op.Lengths(c.scope.rank, c.scope.size, one, one)
 	c.lengths = append(c.lengths, make([]byte, receiving*lengthSize)...)
 	j.src, j.dst, j.inPlace = c.lengths[:len(sending)*lengthSize], c.lengths[len(sending)*lengthSize:], false
 	j.elemSize, j.partialSize = lengthSize, lengthSize
@@ -70,7 +70,7 @@ func (g *Group) prepareData(c *call, counts []int) error {
 	switch {
 	case a.Op == algorithms.AllToAll:
 		return g.prepare(c, algorithms.Shares{Counts: a.Counts}, in)
-	case a.Op.Writes(g.rank, a.Root):
+	case a.Op.Writes(c.scope.rank, a.Root):
 		err := checkLimit(a, counts)
 		if err == nil {
 			a.Dst, err = a.Allocate(counts)
@@ -79,7 +79,7 @@ func (g *Group) prepareData(c *call, counts []int) error {
 			return err
 		}
 	default:
-		counts[min(g.rank, len(counts)-1)] = len(a.Src) / j.elemSize
+		counts[min(c.scope.rank, len(counts)-1)] = len(a.Src) / j.elemSize
 	}
 	if !a.Op.Shared() {
 		in = algorithms.Shares{Each: counts[0]}

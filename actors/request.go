@@ -48,7 +48,7 @@ type Arguments struct {
 	Refusal error
 	Options
 
-	// label names a call that is made on the user's behalf, and parties may limit it to some ranks.
+	// label names a call that is made on the user's behalf, and parties may limit it to some ranks. Root is then an index of those.
 	label   string
 	parties []int
 }

@@ -157,13 +157,9 @@ func (s *stepper) shareState(ctx context.Context, verdict membership.Verdict) (e
 			return fmt.Errorf("muster: cannot save the state: %w", err)
 		}
 	}
-	takers, err := s.group.Subgroup(ctx, append([]int{verdict.Donor}, verdict.Needy...))
-	if err != nil {
-		return err
-	}
-	takers.Do(ctx, r)
-	if err := errors.Join(r.Err, takers.Close()); err != nil || s.hasState {
-		return err
+	r.parties = append([]int{verdict.Donor}, verdict.Needy...)
+	if s.group.Do(ctx, r); r.Err != nil || s.hasState {
+		return r.Err
 	}
 	if err := s.Load(r.Dst); err != nil {
 		return fmt.Errorf("muster: cannot load the state: %w", err)
