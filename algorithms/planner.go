@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"sync"
 	"time"
 )
 
@@ -103,6 +104,8 @@ type Planner struct {
 	settings Settings
 	groups   int
 	costs    map[costKey]*Cost
+	// fingerprint is that of the topology.
+	fingerprint func() fingerprint
 }
 
 type costKey struct {
@@ -115,7 +118,7 @@ func NewPlanner(t *Topology, s Settings) *Planner {
 	if s.Profile != nil && s.Profile.Fits(t) != nil {
 		s.Profile = nil
 	}
-	return &Planner{topology: t, settings: s, groups: len(t.Groups()), costs: make(map[costKey]*Cost)}
+	return &Planner{topology: t, settings: s, groups: len(t.Groups()), costs: make(map[costKey]*Cost), fingerprint: sync.OnceValue(t.fingerprint)}
 }
 
 // Class rounds a size down to one of two steps in each power of two. Calls of one
@@ -202,7 +205,7 @@ func (p *Planner) plan(a *Algorithm, call Call, source Source) *Plan {
 func (p *Planner) Cost(plan *Plan) *Cost {
 	key := costKey{plan.Algorithm, min(plan.Rails, plan.Channels)}
 	if p.costs[key] == nil {
-		p.costs[key] = key.algorithm.Cost(p.topology, key.rails)
+		p.costs[key] = sharedCost(key, p.topology, p.fingerprint())
 	}
 	return p.costs[key]
 }

@@ -3,6 +3,7 @@ package algorithms
 import (
 	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 )
@@ -120,6 +121,21 @@ func TestHierarchiesAsPeopleTypeThem(t *testing.T) {
 		h, err := ParseHierarchy(text)
 		if got, _ := json.Marshal(h); (err != nil) != (want == "") || err == nil && string(got) != want {
 			t.Errorf("%q gives %s, %v", text, got, err)
+		}
+	}
+}
+
+func TestPlannersShareCostsOnlyOnEqualTopologies(t *testing.T) {
+	divided := Uniform(8, 4, 2, true)
+	divided.Hierarchy = Hierarchy{{0, 2, 4, 6}, {1, 3, 5, 7}}
+	topologies := []*Topology{Uniform(8, 4, 2, true), Uniform(8, 2, 2, true), Uniform(8, 4, 4, true), Uniform(8, 4, 2, false), divided}
+	for _, topology := range topologies {
+		for _, a := range For(AllReduce) {
+			plan := &Plan{Algorithm: a, Rails: 1, Channels: 1}
+			cost := NewPlanner(topology, Settings{}).Cost(plan)
+			if !reflect.DeepEqual(cost, a.Cost(topology, 1)) {
+				t.Errorf("%s on %v has the cost of another topology", a.Name, topology)
+			}
 		}
 	}
 }
