@@ -182,8 +182,11 @@ func (a *membershipActor) absent(id string, cause error, left bool) {
 }
 
 func (a *membershipActor) found(m *messages.Member) {
-	if p := a.node.peers[m.Id]; p != nil && a.forming && !p.left {
-		p.gone, p.announced = nil, false // It was only slow, and no view has counted on it yet.
+	if a.forming {
+		// Gossip keeps its record anyway, so the view's copy can go.
+		if p := a.node.peer(m); !p.left {
+			p.gone, p.announced = nil, false // It was only slow, and no view has counted on it yet.
+		}
 	}
 	a.applyFormation(a.formation.Found(m))
 	a.apply(a.succession.Found(m))

@@ -84,13 +84,16 @@ func (s *Succession) Candidates() []*messages.Member { return s.candidates }
 
 // Vacancy reports whether a newcomer waits, and would fit.
 func (s *Succession) Vacancy() bool {
+	if len(s.candidates) == 0 {
+		return false
+	}
 	staying := len(s.view.GetMembers())
 	for id := range s.exits {
 		if RankOf(s.view, id) >= 0 {
 			staying--
 		}
 	}
-	return len(s.candidates) > 0 && staying < s.rules.capacity()
+	return staying < s.rules.capacity()
 }
 
 // Enter takes the first view.
@@ -202,9 +205,20 @@ func (s *Succession) hear(from string, m *messages.Change) {
 		s.promised, s.missing, s.awaited = m.Ballot, m.Missing, m.Awaited
 		s.prove(m.Missing)
 		if m.Proposal != nil {
-			s.acceptedBallot, s.accepted = m.Ballot, m.Proposal
+			s.acceptedBallot, s.accepted = m.Ballot, s.shareMembers(m.Proposal)
 		}
 	}
+}
+
+// shareMembers has a proposal use this view's records of the survivors, who keep their order.
+func (s *Succession) shareMembers(proposal *messages.View) *messages.View {
+	rest := s.view.Members
+	for i, m := range proposal.Members {
+		if at := indexOf(rest, m.Id); at >= 0 {
+			proposal.Members[i], rest = rest[at], rest[at+1:]
+		}
+	}
+	return proposal
 }
 
 func (s *Succession) takeStanding(from string, standing *messages.Standing) {
