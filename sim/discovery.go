@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	gossipDelay = 200 * time.Microsecond
+	gossipDelay, noticeDelay = 200 * time.Microsecond, 2 * time.Microsecond
 	// silenceTime is how long gossip puts up with a silent member. The news takes up to rumourTime more.
 	silenceTime, rumourTime = 5500 * time.Millisecond, time.Second
 )
@@ -152,13 +152,19 @@ func (d *discovery) Exited(m *messages.Member) (will uint64, exited bool) {
 	return 0, false
 }
 
-// sayLeft is lost where the network is cut.
+// sayLeft tells the others one after another. A notice is lost where the network is cut.
 func (d *discovery) sayLeft() {
-	id, will := d.member.Id, membership.WillOf(d.view)
+	will := membership.WillOf(d.view)
 	d.heardByAll = len(d.cuts) == 0
-	for _, p := range d.processes {
-		if other := &p.gossip; other.handler != nil && !p.down && !d.cutOff(d.process, p) {
-			other.tell(d.delay(gossipDelay), func() { other.handler.Left(id, will) })
+	others := slices.DeleteFunc(slices.Clone(d.processes), func(p *process) bool { return p.gossip.handler == nil || p.down || d.cutOff(d.process, p) })
+	var tellNext func()
+	tellNext = func() {
+		if len(others) > 0 {
+			other := &others[0].gossip
+			other.tell(0, func() { other.handler.Left(d.member.Id, will) })
+			others = others[1:]
+			d.later(d.delay(noticeDelay), tellNext)
 		}
 	}
+	d.later(d.delay(gossipDelay), tellNext)
 }
