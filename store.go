@@ -7,7 +7,7 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// ErrStoreLost is the error of every request to a store whose holder has died.
+// ErrStoreLost is the error of every request to a store whose holder has died. Such an error is a [PeerLostError] too.
 var ErrStoreLost = actors.ErrStoreLost
 
 // Store is a key-value store that the ranks of a group share, for small control data.

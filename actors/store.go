@@ -196,7 +196,7 @@ func (s *store) replied(from int, reply *messages.StoreReply) {
 	delete(s.pending, reply.Id)
 	switch c.reply = reply; {
 	case reply.Lost:
-		c.finish(ErrStoreLost)
+		c.finish(s.lostError(from))
 	case reply.Failure != nil:
 		s.view.whole.noteLoss(reply.Failure)
 		c.finish(lossError("store", reply.Failure))
@@ -206,6 +206,28 @@ func (s *store) replied(from int, reply *messages.StoreReply) {
 		c.finish(nil)
 	}
 }
+
+// lostError is also a PeerLostError, so that one check serves for the death of any member. The rank
+// that was asked has died itself, or has found that all below it are gone.
+func (s *store) lostError(asked int) error {
+	lost := &PeerLostError{Call: "store", Reason: "its contents went too"}
+	for rank, p := range s.members[:asked+1] {
+		if !p.left && (rank < asked || p.announced) {
+			lost.Ranks = append(lost.Ranks, rank)
+		}
+	}
+	if lost.Ranks == nil {
+		return ErrStoreLost
+	}
+	return storeLostError{lost}
+}
+
+type storeLostError struct{ *PeerLostError }
+
+func (e storeLostError) Error() string {
+	return fmt.Sprintf("%v (%s)", ErrStoreLost, rankList(e.Ranks))
+}
+func (e storeLostError) Unwrap() []error { return []error{ErrStoreLost, e.PeerLostError} }
 
 func (s *store) memberGone(rank int) {
 	if rank < 0 || s.closed {

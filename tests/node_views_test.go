@@ -219,17 +219,18 @@ func TestANodeWaitsForItsMinimumAndCanBeStoppedMeanwhile(t *testing.T) {
 	nodes[1].exits(0)
 }
 
-var barrierWithoutRank1 = newScenario("a control barrier that rank 1 never reaches", func(ctx context.Context, g *muster.Group) error {
+var barrierWithoutVictim = newScenario("a control barrier that one rank never reaches", func(ctx context.Context, g *muster.Group) error {
 	c, err := control.New(g.Store(), g.Rank(), g.Size())
 	if err = errors.Join(err, c.Barrier(ctx, "all"), muster.Barrier(ctx, g)); err != nil {
 		return err
 	}
-	if fmt.Println("started"); g.Rank() == 1 {
+	victim := parameter("VICTIM")
+	if fmt.Println("started"); g.Rank() == victim {
 		pause()
 	}
 	err = c.Barrier(ctx, "some")
-	if lost, ok := errors.AsType[*muster.PeerLostError](err); !ok || !slices.Equal(lost.Ranks, []int{1}) {
-		return fmt.Errorf("got %w, want the loss of rank 1", err)
+	if lost, ok := errors.AsType[*muster.PeerLostError](err); !ok || !slices.Equal(lost.Ranks, []int{victim}) {
+		return fmt.Errorf("got %w, want the loss of rank %d", err, victim)
 	}
 	if g, err = g.Next(ctx); err != nil {
 		return err
@@ -240,10 +241,12 @@ var barrierWithoutRank1 = newScenario("a control barrier that rank 1 never reach
 
 func TestAControlCollectiveNamesADeadRankAndWorksInTheNextView(t *testing.T) {
 	t.Parallel()
-	ranks := startRanks(t, 3, "shm", barrierWithoutRank1)
-	for _, p := range ranks {
-		p.expect("^started$")
+	for victim := range 2 { // Rank 0 holds the store.
+		ranks := startRanks(t, 3, "shm", barrierWithoutVictim, with("VICTIM", victim))
+		for _, p := range ranks {
+			p.expect("^started$")
+		}
+		ranks[victim].kill()
+		allSucceed(t, without(ranks, victim))
 	}
-	ranks[1].kill()
-	allSucceed(t, without(ranks, 1))
 }
