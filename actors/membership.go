@@ -216,7 +216,7 @@ func (a *membershipActor) apply(effects membership.Effects) {
 		a.evicted = false
 	case errors.Is(effects.Err, membership.ErrEvicted) && n.world != nil:
 		n.Log.Warn("evicted: the group went on without this member")
-		n.world.view.end(&messages.Ending{Lost: []string{n.Self.Id}, Reason: effects.Err.Error()})
+		n.world.view.evict()
 		a.evicted = !a.failWaits(effects.Err)
 	case effects.Err != nil:
 		a.failWaits(effects.Err)

@@ -173,6 +173,13 @@ func (v *view) end(ending *messages.Ending) {
 	}
 }
 
+// evict replaces any earlier reason for the end: the members that seemed lost had only hung up on this one.
+func (v *view) evict() {
+	ending := &messages.Ending{Lost: []string{v.node.Self.Id}, Reason: membership.ErrEvicted.Error()}
+	v.end(ending)
+	v.ending = ending
+}
+
 func (v *view) losses() *messages.Ending {
 	return &messages.Ending{Lost: slices.Clone(v.lost), Reason: v.reason}
 }
