@@ -10,6 +10,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/membership"
 	"github.com/muster/muster/messages"
 )
 
@@ -109,12 +110,26 @@ func (s *status) ask(round *statusRound) {
 		switch {
 		case rank == world.rank:
 			s.take(round.id, m, s.own(round.request))
+		case s.outside():
+			s.take(round.id, m, s.asInNewestView(m))
 		case m.gone != nil:
 			s.take(round.id, m, &messages.MemberStatus{Trouble: troubleOf(m)})
 		default:
 			s.send(m, &messages.StatusTraffic{Round: round.id, Body: &messages.StatusTraffic_Request{Request: round.request}})
 		}
 	}
+}
+
+// outside reports whether the group has a view without this member.
+func (s *status) outside() bool { return s.node.newest > s.node.world.id }
+
+// asInNewestView is for an evicted member, to which all the others seem gone, since they have hung up on it.
+func (s *status) asInNewestView(p *peer) *messages.MemberStatus {
+	newest := s.node.views.succession.View()
+	if membership.RankOf(newest, p.Id) < 0 {
+		return &messages.MemberStatus{Trouble: fmt.Sprintf("is not in view %d", newest.Number)}
+	}
+	return &messages.MemberStatus{View: newest.Number}
 }
 
 func (s *status) traffic(m statusFrom) {
@@ -181,7 +196,7 @@ func (s *status) own(request *messages.StatusRequest) *messages.MemberStatus {
 
 func (s *status) standing() string {
 	n := s.node
-	switch outside, waiting := n.newest > n.world.id, n.views.wantsView(); {
+	switch outside, waiting := s.outside(), n.views.wantsView(); {
 	case outside && waiting:
 		return "was evicted; " + n.views.progress()
 	case outside:

@@ -164,7 +164,7 @@ type MemberStatus struct {
 	Groups  []*GroupStatus `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
 	// The latest disagreements that turned up after a call had returned.
 	Disagreements []string `protobuf:"bytes,6,rep,name=disagreements,proto3" json:"disagreements,omitempty"`
-	// The last view that the member has entered, if it answered.
+	// The last view that the member has entered, if that is known.
 	View uint32 `protobuf:"varint,7,opt,name=view,proto3" json:"view,omitempty"`
 	// What keeps the member from a view, if it is waiting for one or has been evicted.
 	Standing string `protobuf:"bytes,8,opt,name=standing,proto3" json:"standing,omitempty"`

@@ -178,17 +178,27 @@ func TestAScriptGoesOnWhenANodeDiesBetweenCalls(t *testing.T) {
 	s.run(2, "call view --json").exits(0).expect(`(?s)"rank": 1,.*"previousRank": 2,\s+"completed": "1"`)
 }
 
-func TestASpareTakesTheSeatOfANodeThatLeaves(t *testing.T) {
+func TestAnEvictedNodeSaysSoAndWaitsForAPlace(t *testing.T) {
 	t.Parallel()
 	nodes := runNodes(t, 2)
 	spare := runningNode{nodes[0].process, freeAddress(t)}.again(t)
 	first := dialAll(t, nodes)
-	allSum(t, first)
-	nodes[1].awaitStatus(t, "the spare at "+spare.address+" waits for a place")
-	nodes[0].signal(syscall.SIGTERM)
-	nodes[0].exits(0)
-	spare.expect("ready: rank 0 of 2")
-	allSum(t, append(allGoOn(t, first[1:], -1, 1), spare.dial(t)))
+	nodes[0].awaitStatus(t, "the spare at "+spare.address+" waits for a place")
+	nodes[1].signal(syscall.SIGSTOP)
+	spare.expect("ready: rank 1 of 2")
+	second := allGoOn(t, first[:1], 0, -1)
+	nodes[1].signal(syscall.SIGCONT)
+	nodes[1].awaitStatus(t, "rank 1: was evicted; waiting as a spare, outside view 2 of 2 members")
+	nodes[1].awaitStatus(t, ": is in view 2")
+	allAreTold(t, startSums(t, first[1:])(), messages.CollectiveError_PEER_LOST, 1)
+	allSum(t, append(second, spare.dial(t)))
+
+	spare.signal(syscall.SIGTERM)
+	spare.exits(0)
+	back, err := first[1].Next(patiently(t))
+	must(t, err)
+	allSum(t, append(allGoOn(t, second, 0, -1), back))
+	allAreTold(t, startSums(t, first[1:])(), messages.CollectiveError_VIEW_ENDED, 1)
 }
 
 func TestANodeWaitsForItsMinimumAndCanBeStoppedMeanwhile(t *testing.T) {

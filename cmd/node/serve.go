@@ -114,6 +114,7 @@ func serve(cmd *cobra.Command, _ []string) error {
 }
 
 // followViews takes the node from each view to the next, until the context ends or there can be no next.
+// The member logs each view, and an eviction.
 func followViews(ctx context.Context, g *muster.Group, log *slog.Logger) error {
 	for {
 		err := g.AwaitChange(ctx)
@@ -123,7 +124,8 @@ func followViews(ctx context.Context, g *muster.Group, log *slog.Logger) error {
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case errors.Is(err, muster.ErrEvicted), errors.Is(err, context.DeadlineExceeded):
+		case errors.Is(err, muster.ErrEvicted): // The next turn asks to be let in again.
+		case errors.Is(err, context.DeadlineExceeded):
 			log.Warn("still waiting for a new view", "error", err)
 		case err != nil:
 			return err
