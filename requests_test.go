@@ -289,8 +289,8 @@ func TestOnlyTheActorsOfRecentViewsAreKept(t *testing.T) {
 		}
 		err = errors.Join(err, failsWith(post(first, sumRequest(1)), messages.CollectiveError_VIEW_ENDED, nil, "gone on to view 65"))
 		_, next := g.Next(ctx)
-		_, stopped := g.ActorSystem().Root.RequestFuture(pid, sumRequest(1), time.Minute).Result()
-		return errors.Join(err, next, says(stopped, "dead letter"))
+		_, running := g.ActorSystem().ProcessRegistry.Get(pid)
+		return errors.Join(err, next, equal([]bool{running}, []bool{false}))
 	})
 }
 
