@@ -89,8 +89,9 @@ func findsLengths(m *messages.CollectiveRequest) bool {
 }
 
 // resultCount returns the elements of a rank's result, given those of its input.
+// Which buffer holds how many shares is for the table of operations to say.
 func resultCount(m *messages.CollectiveRequest, a *actors.Arguments, given, rank, size int) int {
-	in := algorithms.Shares{Each: given}
+	var in algorithms.Shares
 	switch {
 	case a.Receiving:
 		return cmp.Or(int(m.Count), given)
@@ -108,8 +109,9 @@ func resultCount(m *messages.CollectiveRequest, a *actors.Arguments, given, rank
 		}
 	case !a.Op.Reads(rank, a.Root):
 		in.Each = cmp.Or(int(m.Count), given)
-	case a.Op == algorithms.Scatter || a.Op == algorithms.ReduceScatter || a.Op == algorithms.AllToAll:
-		in.Each = given / size
+	default:
+		sharesGiven, _ := a.Op.Lengths(rank, size, algorithms.Shares{Each: 1}, in)
+		in.Each = given / sharesGiven
 	}
 	_, count := a.Op.Lengths(rank, size, in, in)
 	return count
