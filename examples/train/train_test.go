@@ -111,25 +111,68 @@ func TestThreeRanksTrainLikeOne(t *testing.T) {
 	}
 }
 
-func TestEveryRankLearnsWhichRanksDiffer(t *testing.T) {
-	usual := settings{steps: 1, batch: 4}
-	for what, odd := range map[string]func() *trainer{
-		"contents of the text file": func() *trainer { return newTrainer(mustCorpus(t, prose+"."), usual) },
-		"flags":                     func() *trainer { return newTrainer(mustCorpus(t, prose), settings{steps: 1, batch: 4, seed: 1}) },
-		"weights": func() *trainer {
-			tr := newTrainer(mustCorpus(t, prose), usual)
-			tr.optimizer.mean[0] = 1
-			return tr
-		},
+func TestARankWithOtherInputsIsRefusedAndTheRestTrain(t *testing.T) {
+	usual := settings{steps: 2, batch: 4}
+	for cause, odd := range map[string]*trainer{
+		"the contents of the text file differ": newTrainer(mustCorpus(t, prose+"!"), usual),
+		"this rank has -steps 2 -batch 4 -seed 1, and the group -steps 2 -batch 4 -seed 0": newTrainer(
+			mustCorpus(t, prose), settings{steps: 2, batch: 4, seed: 1}),
 	} {
-		trainers := []*trainer{newTrainer(mustCorpus(t, prose), usual), odd(), newTrainer(mustCorpus(t, prose), usual), odd()}
-		_, err := sim.Run(sim.Config{Seed: 1, Ranks: len(trainers)}, func(ctx context.Context, g *muster.Group) error {
-			wantError(t, trainers[g.Rank()].train(ctx, g, io.Discard), "the "+what+" differ between rank 0 and ranks 1, 3")
-			return nil
+		_, err := sim.Run(sim.Config{Seed: 1, Ranks: 3}, func(ctx context.Context, g *muster.Group) error {
+			if g.Rank() == 1 {
+				wantError(t, odd.train(ctx, g, io.Discard), cause)
+				return nil
+			}
+			return newTrainer(mustCorpus(t, prose), usual).train(ctx, g, io.Discard)
 		})
 		if err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestVerifyFindsWhatWentWrong(t *testing.T) {
+	for cause, spoil := range map[string]func(tr *trainer, rank int){
+		"the weights differ between rank 0 and ranks 1, 3": func(tr *trainer, rank int) { tr.model.weights[9] += float32(rank % 2) },
+		"an example was missed or counted twice": func(tr *trainer, _ int) {
+			tr.trainedOn = tally{}
+			for _, example := range []int{0, 1, 1, 3} {
+				tr.trainedOn.add(tallyOf(example))
+			}
+		},
+	} {
+		_, err := sim.Run(sim.Config{Seed: 1, Ranks: 4}, func(ctx context.Context, g *muster.Group) error {
+			tr := newTrainer(mustCorpus(t, prose), settings{steps: 1, batch: 4})
+			err := tr.prepareStep(ctx, g)
+			tr.commitStep()
+			spoil(tr, g.Rank())
+			wantError(t, tr.verify(ctx, g), cause)
+			return err
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestALoadedTrainerGoesOnLikeTheSavedOne(t *testing.T) {
+	s := settings{steps: 3, batch: 4}
+	donor, newcomer := newTrainer(mustCorpus(t, prose), s), newTrainer(mustCorpus(t, prose), s)
+	step := func(tr *trainer) {
+		if err := tr.backpropagateShare(t.Context(), 0, 1); err != nil {
+			t.Fatal(err)
+		}
+		tr.commitStep()
+	}
+	step(donor)
+	data, err := donor.save()
+	if err = errors.Join(err, newcomer.load(data)); err != nil {
+		t.Fatal(err)
+	}
+	step(donor)
+	step(newcomer)
+	if !slices.Equal(newcomer.model.weights, donor.model.weights) || newcomer.trainedOn != donor.trainedOn {
+		t.Error("one step after the copy, the two differ")
 	}
 }
 
@@ -139,8 +182,7 @@ func TestCancelledStepChangesNothing(t *testing.T) {
 	_, err := sim.Run(sim.Config{Seed: 1, Ranks: 1}, func(ctx context.Context, g *muster.Group) error {
 		ctx, cancel := context.WithCancel(ctx)
 		cancel()
-		_, err := tr.step(ctx, g)
-		return err
+		return tr.prepareStep(ctx, g)
 	})
 	if !errors.Is(err, context.Canceled) || tr.stepsDone != 0 || !slices.Equal(before, tr.model.digest()) {
 		t.Errorf("got error %v after %d steps, want a cancellation and the same weights", err, tr.stepsDone)

@@ -2,12 +2,7 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
-	"strconv"
-	"strings"
-
-	"github.com/muster/muster"
 )
 
 // A trainer is all the state of a run. It holds no rank or group size, and between
@@ -18,6 +13,11 @@ type trainer struct {
 	model     *model
 	optimizer adam
 	stepsDone int
+	trainedOn tally
+	verified  bool
+
+	// The rest is what a step has prepared, and is no part of the state.
+	inStep tally
 	// gradientAndLoss has the loss as its last element, so that one all-reduce carries both.
 	gradientAndLoss []float32
 }
@@ -32,11 +32,13 @@ const (
 func newTrainer(text *corpus, s settings) *trainer {
 	m := newModel(len(text.vocabulary))
 	count := len(m.weights)
-	return &trainer{
+	t := &trainer{
 		settings: s, text: text, model: m,
 		optimizer:       adam{mean: make([]float32, count), square: make([]float32, count)},
 		gradientAndLoss: make([]float32, count+1),
 	}
+	m.randomize(t.random(weightStream))
+	return t
 }
 
 func (t *trainer) gradient() []float32 { return t.gradientAndLoss[:len(t.model.weights)] }
@@ -50,10 +52,11 @@ func (t *trainer) learningRate() float64 {
 	return first + (last-first)*float64(t.stepsDone)/float64(t.steps)
 }
 
-// backpropagateShare sets gradientAndLoss from one rank's share of the next batch. Every
-// rank draws the whole batch, so the examples do not depend on the size of the group.
+// backpropagateShare sets gradientAndLoss and inStep from one rank's share of the next batch.
+// Every rank draws the whole batch, so the examples do not depend on the size of the group.
 func (t *trainer) backpropagateShare(ctx context.Context, rank, size int) error {
 	clear(t.gradientAndLoss)
+	t.inStep = tally{}
 	random := t.random(firstBatchStream + t.stepsDone)
 	for i := range t.batch {
 		if err := ctx.Err(); err != nil {
@@ -62,6 +65,7 @@ func (t *trainer) backpropagateShare(ctx context.Context, rank, size int) error 
 		start := random.IntN(len(t.text.tokens) - contextLength)
 		if i%size == rank {
 			*t.loss() += t.model.backpropagate(t.gradient(), t.text.tokens[start:][:exampleLength])
+			t.inStep.add(tallyOf(t.stepsDone*t.batch + i))
 		}
 	}
 	// The average over ranks divides by size. That leaves each example a weight of
@@ -70,34 +74,4 @@ func (t *trainer) backpropagateShare(ctx context.Context, rank, size int) error 
 		t.gradientAndLoss[i] *= float32(size) / float32(t.batch)
 	}
 	return nil
-}
-
-// requireSameInputs catches what the weights would hide: ranks that train on different
-// texts still apply the same averaged gradient.
-func (t *trainer) requireSameInputs(ctx context.Context, g *muster.Group) error {
-	if err := requireSame(ctx, g, "contents of the text file", t.text.digest[:]); err != nil {
-		return err
-	}
-	return requireSame(ctx, g, "flags", fmt.Append(nil, t.steps, t.batch, t.seed))
-}
-
-// disagreement names the ranks that differ from the root, or is nil if none does.
-func disagreement(what string, differs []bool) error {
-	var ranks []string
-	for rank := range differs {
-		if differs[rank] {
-			ranks = append(ranks, strconv.Itoa(rank))
-		}
-	}
-	if ranks == nil {
-		return nil
-	}
-	return fmt.Errorf("the %s differ between rank %d and %s %s", what, root, plural(len(ranks), "rank"), strings.Join(ranks, ", "))
-}
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return noun
-	}
-	return noun + "s"
 }
