@@ -17,6 +17,7 @@ package muster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -40,6 +41,9 @@ type Group struct {
 // member has been let in. The context bounds only the wait.
 func Join(ctx context.Context, config Config) (*Group, error) {
 	g, err := join(ctx, config)
+	if errors.Is(err, ErrEnded) {
+		host.ReportLate(config.lateBox)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("muster: cannot join: %w", err)
 	}

@@ -19,8 +19,11 @@ func runCommand() *cobra.Command {
 		Long: `Start a program once per rank on this host. Each line of output is labelled with its rank.
 
 The exit status is 0 only if every rank's is. When a rank fails the others are stopped,
-unless --keep-going is given. Ctrl-C is passed on, and a second one kills the ranks.`,
-		Example: "  muster run -n 4 -- ./train book.txt",
+unless --keep-going is given. Ctrl-C is passed on, and a second one kills the ranks.
+
+With --replace a rank that dies gets a new process, which joins the running group. The program
+must go on after a loss, as muster.RunSteps does. A rank that keeps failing is given up on.`,
+		Example: "  muster run -n 4 -- ./train book.txt\n  muster run -n 4 --replace -- ./train book.txt",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("run needs a program, as in: muster run -n 4 -- ./train")
@@ -36,6 +39,7 @@ unless --keep-going is given. Ctrl-C is passed on, and a second one kills the ra
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().IntVarP(&job.Ranks, "ranks", "n", 2, "number of ranks")
 	cmd.Flags().BoolVar(&job.KeepGoing, "keep-going", false, "leave the other ranks running when one fails")
+	cmd.Flags().BoolVar(&job.Replace, "replace", false, "start a new process for a rank that fails, and leave the others running")
 	return cmd
 }
 

@@ -2,13 +2,14 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
+	"slices"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -32,6 +33,8 @@ type Job struct {
 	Env []string
 	// KeepGoing leaves the other ranks running when one fails.
 	KeepGoing bool
+	// Replace starts a new process for a rank that fails, and leaves the others running.
+	Replace bool
 	// Stdin, if set, goes to rank 0.
 	Stdin          *os.File
 	Stdout, Stderr io.Writer
@@ -41,16 +44,8 @@ type Job struct {
 	Signals <-chan os.Signal
 }
 
-// ExitError says how the first rank to fail ended.
-type ExitError struct {
-	// Status is as a shell would report it.
-	Status int
-	text   string
-}
-
-func (e *ExitError) Error() string { return e.text }
-
-// Run returns when no process of the job is left. It succeeds only if every rank did.
+// Run returns when no process of the job is left. It succeeds only if every rank did,
+// or with Replace, was replaced by a process that did, or was killed as the others finished.
 func (j Job) Run(ctx context.Context) error {
 	if j.Ranks < 1 || j.Ranks > membership.MaxSize {
 		return fmt.Errorf("cannot run %d ranks: the number must be from 1 to %d", j.Ranks, membership.MaxSize)
@@ -69,76 +64,57 @@ func (j Job) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var output sync.WaitGroup
-	defer output.Wait()
+	r := &run{Job: j, group: group, exits: make(chan exit, j.Ranks), running: j.Ranks, ledger: newLedger(j.Ranks)}
+	defer r.output.Wait()
 	defer group.kill()
 
-	j.Env = append(j.Env[:len(j.Env):len(j.Env)],
+	r.Env = append(slices.Clip(j.Env),
 		fmt.Sprint("MUSTER_SIZE=", j.Ranks), "MUSTER_SEEDS="+seed, "MUSTER_SECRET="+secret, "MUSTER_LAUNCH="+options.Launch,
-		"MUSTER_LISTEN=", "MUSTER_ADVERTISE=")
-	exits, console := make(chan error, j.Ranks), new(console)
+		"MUSTER_LISTEN=", "MUSTER_ADVERTISE=", "MUSTER_LATE_BOX=")
+	if j.Replace {
+		r.Env = append(r.Env, "MUSTER_MAX_SIZE="+cmp.Or(host.Variable("MAX_SIZE"), strconv.Itoa(j.Ranks)))
+	}
 	for rank := range j.Ranks {
-		cmd, pipes, err := j.start(rank, group, console)
-		if err != nil {
-			return fmt.Errorf("cannot start rank %d: %w", rank, err)
-		}
-		go func() { exits <- exitError(rank, cmd.Wait()) }()
-		for _, p := range pipes {
-			output.Go(func() { p.relay(group.killed) })
+		if _, err := r.start(rank, nil); err != nil {
+			return err
 		}
 	}
-	return j.await(ctx, group, exits)
+	return r.await(ctx)
 }
 
-func (j Job) start(rank int, group *processGroup, c *console) (*exec.Cmd, []*pipe, error) {
-	cmd := exec.Command(j.Command[0], j.Command[1:]...)
-	cmd.Env = append(append(os.Environ(), j.Env...), fmt.Sprint("MUSTER_RANK=", rank))
-	if rank == 0 && j.Stdin != nil {
-		cmd.Stdin = j.Stdin
-	}
-	label := fmt.Sprintf("[%*d] ", len(fmt.Sprint(j.Ranks-1)), rank)
-	pipes := []*pipe{{console: c, out: j.Stdout, label: label}, {console: c, out: j.Stderr, label: label}}
-	if j.Unlabelled {
-		pipes[0].label = ""
-	}
-	var err error
-	for i, stream := range []*io.Writer{&cmd.Stdout, &cmd.Stderr} {
-		var end *os.File
-		if pipes[i].in, end, err = os.Pipe(); err != nil {
-			break
-		}
-		defer func() { _ = end.Close() }()
-		*stream = end
-	}
-	if err == nil {
-		err = group.start(cmd)
-	}
-	if err != nil {
-		_, _ = pipes[0].in.Close(), pipes[1].in.Close()
-	}
-	return cmd, pipes, err
+// run is a job that has started.
+type run struct {
+	Job
+	group   *processGroup
+	console console
+	output  sync.WaitGroup
+	exits   chan exit
+	running int
+	ledger  *ledger
 }
 
-func (j Job) await(ctx context.Context, group *processGroup, exits <-chan error) (first error) {
+func (r *run) await(ctx context.Context) (first error) {
 	var terminate, kill <-chan time.Time
 	stop := func(signal syscall.Signal) {
 		if kill != nil {
 			signal = syscall.SIGKILL
 		}
-		group.signal(signal)
+		r.group.signal(signal)
 		kill = time.After(stopWithin)
 	}
-	for running, cancelled := j.Ranks, ctx.Done(); running > 0; {
+	for cancelled := ctx.Done(); r.running > 0; {
 		select {
-		case err := <-exits:
-			running--
-			if err != nil && first == nil {
-				first = err
-				if !j.KeepGoing {
+		case e := <-r.exits:
+			r.running--
+			if r.Replace && kill == nil {
+				r.replace(e)
+			} else if e.failure != nil && first == nil {
+				first = e.failure
+				if !r.KeepGoing {
 					terminate = time.After(reportFor)
 				}
 			}
-		case signal := <-j.Signals:
+		case signal := <-r.Signals:
 			stop(signal.(syscall.Signal))
 		case <-terminate:
 			if kill == nil {
@@ -148,19 +124,36 @@ func (j Job) await(ctx context.Context, group *processGroup, exits <-chan error)
 			stop(syscall.SIGKILL)
 		case <-cancelled:
 			first, cancelled = context.Cause(ctx), nil
-			group.signal(syscall.SIGKILL)
+			stop(syscall.SIGKILL)
 		}
 	}
-	return first
+	return cmp.Or(first, r.ledger.verdict())
 }
 
-func exitError(rank int, err error) error {
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	if !ok {
-		return err
+// replace starts a new process in place of one that has ended, if the ledger allows, and says what it did.
+func (r *run) replace(e exit) {
+	again, news := r.ledger.enter(e, r.running)
+	if again {
+		if pid, err := r.restart(e.rank); err == nil {
+			r.running++
+			news += fmt.Sprintf("; replaced by process %d", pid)
+		} else {
+			r.ledger.fail(e.failure)
+			news += fmt.Sprintf("; not replaced: %v", err)
+		}
 	}
-	if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
-		return &ExitError{128 + int(status.Signal()), fmt.Sprintf("rank %d was ended by a signal: %v", rank, status.Signal())}
+	if news != "" {
+		r.console.print(r.Stderr, "muster: ", []byte(news))
 	}
-	return &ExitError{exit.ExitCode(), fmt.Sprintf("rank %d exited with status %d", rank, exit.ExitCode())}
+}
+
+func (r *run) restart(rank int) (pid int, err error) {
+	box, err := host.OpenLateBox()
+	if err != nil {
+		return 0, err
+	}
+	if pid, err = r.start(rank, box); err != nil {
+		box.Close()
+	}
+	return pid, err
 }

@@ -14,6 +14,13 @@ import (
 // console keeps the lines of different ranks apart.
 type console struct{ sync.Mutex }
 
+func (c *console) print(out io.Writer, label string, line []byte) {
+	c.Lock()
+	defer c.Unlock()
+	// A rank must not block because nobody reads its output any more.
+	_, _ = fmt.Fprintf(out, "%s%s\n", label, line)
+}
+
 // pipe is one output stream of one rank.
 type pipe struct {
 	console *console
@@ -33,10 +40,7 @@ func (p *pipe) relay(killed <-chan struct{}) {
 	for lines := bufio.NewReaderSize(p, maxLine); ; {
 		line, err := lines.ReadSlice('\n')
 		if len(line) > 0 {
-			p.console.Lock()
-			// The rank must not block because nobody reads its output any more.
-			_, _ = fmt.Fprintf(p.out, "%s%s\n", p.label, bytes.TrimSuffix(line, []byte("\n")))
-			p.console.Unlock()
+			p.console.print(p.out, p.label, bytes.TrimSuffix(line, []byte("\n")))
 		}
 		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 			return
