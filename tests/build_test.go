@@ -20,7 +20,7 @@ var buildOnce = sync.OnceValue(func() error {
 			return err
 		}
 	}
-	return goCommand("..", nil, "build", "-buildvcs=false", "-o", binaries, "./cmd/node", "./examples/hello")
+	return goCommand("..", nil, "build", "-buildvcs=false", "-o", binaries, "./cmd/node", "./examples/hello", "./examples/train")
 })
 
 // program returns the path of one of the repository's programs, built from source.

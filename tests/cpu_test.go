@@ -89,18 +89,24 @@ var spin = newScenario("spin", func(ctx context.Context, _ *muster.Group) error 
 	return nil
 })
 
-func TestHugeSpellOfSaturatedCPUs(t *testing.T) {
+func TestHugeSpellOfSaturatedCPUsEvictsNobody(t *testing.T) {
 	needMinutes(t)
-	workOnSaturatedCPUs(t, time.Minute)
+	workOnSaturatedCPUs(t, durationFrom(t, "MUSTER_TEST_SATURATE", time.Minute))
 }
 
 func workOnSaturatedCPUs(t *testing.T, spell time.Duration) {
 	cores := onTwoCores(t)
 	cores.startRank(t, spin).expect("^paused$")
 	overTransports(t, func(t *testing.T, transport string) {
-		ranks := cores.startRanks(t, 4, transport, sumSteadily)
-		awaitWork(ranks)
+		ranks := cores.startRanks(t, 4, transport, stepSteadily)
+		awaitSize(ranks, 4)
 		time.Sleep(spell)
-		finishWork(t, ranks)
+		finishSteps(t, ranks)
+		for rank, p := range ranks {
+			if views := p.views(); len(views) != 1 {
+				t.Errorf("rank %d went through views %v", rank, views)
+			}
+		}
+		t.Logf("%d steps in %v", len(ranks[0].commits()), spell)
 	})
 }

@@ -76,6 +76,11 @@ func (m *machine) filter(kind string, rules ...string) {
 	m.run("nft 'add table ip test; add chain ip test %s { type %s; %s; }'", chain, kind, strings.Join(rules, "; "))
 }
 
+func (m *machine) stopFiltering() {
+	m.t.Helper()
+	m.run("nft delete table ip test")
+}
+
 // member starts a process with the settings of a group whose seed is given.
 func (m *machine) member(s scenario, seed string, changes ...string) *process {
 	m.t.Helper()

@@ -24,12 +24,6 @@ func (n runningNode) again(t *testing.T) runningNode {
 	return runningNode{start(t, exec.Command(n.cmd.Path, args...), nodeSecret), n.address}
 }
 
-func (p *process) kill() {
-	p.t.Helper()
-	p.signal(syscall.SIGKILL)
-	p.exits(signalled)
-}
-
 func patiently(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)

@@ -1,6 +1,7 @@
 package tests
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -77,7 +78,7 @@ func start(t *testing.T, cmd *exec.Cmd, env ...string) *process {
 			t.Error("a child has a data race")
 		}
 		if t.Failed() {
-			t.Logf("%q with %q: %v\n%s", cmd.Args, env, cmd.ProcessState, p.output())
+			t.Logf("process %d, %q with %q: %v\n%s", cmd.Process.Pid, cmd.Args, env, cmd.ProcessState, p.output())
 		}
 	})
 	return p
@@ -88,13 +89,17 @@ func (p *process) output() string { return p.stdout.String() + p.stderr.String()
 // expect waits for output that matches pattern, where ^ and $ bound a line, and returns the submatches.
 func (p *process) expect(pattern string) []string {
 	p.t.Helper()
-	re, timeout := regexp.MustCompile("(?m)"+pattern), time.After(p.patience)
-	for over := false; ; {
-		if match := re.FindStringSubmatch(p.output()); match != nil {
-			return match
-		}
+	re := regexp.MustCompile("(?m)" + pattern)
+	p.await(fmt.Sprintf("output that matches %#q", pattern), func() bool { return re.MatchString(p.output()) })
+	return re.FindStringSubmatch(p.output())
+}
+
+// await waits until the process has printed enough to make a condition hold.
+func (p *process) await(what string, holds func() bool) {
+	p.t.Helper()
+	for over, timeout := false, time.After(p.patience); !holds(); {
 		if over {
-			p.t.Fatalf("no output matches %#q", pattern)
+			p.t.Fatalf("process %d gave no %s", p.cmd.Process.Pid, what)
 		}
 		select {
 		case <-p.printed:
@@ -126,6 +131,13 @@ func (p *process) exits(status int) *process {
 func (p *process) signal(s os.Signal) {
 	p.t.Helper()
 	must(p.t, p.cmd.Process.Signal(s))
+}
+
+// kill returns once the process is dead.
+func (p *process) kill() {
+	p.t.Helper()
+	p.signal(os.Kill)
+	p.exits(signalled)
 }
 
 // resume sends a line to standard input, which ends a rank's pause.

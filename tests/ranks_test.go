@@ -43,18 +43,22 @@ func startRanks(t *testing.T, size int, transport string, s scenario, env ...str
 
 func (w wrapper) startRanks(t *testing.T, size int, transport string, s scenario, env ...string) []*process {
 	t.Helper()
+	env = slices.Concat(env, introduce(t, size, transport))
+	ranks := make([]*process, size)
+	for rank := range ranks {
+		ranks[rank] = w.startRank(t, s, append(env, withRank(rank))...)
+	}
+	return ranks
+}
+
+// introduce runs a seed that is no member, as `muster run` does, and returns the settings of its group.
+func introduce(t *testing.T, size int, transport string) []string {
+	t.Helper()
 	secret := rand.Text()
 	seed, stop, err := host.Introduce(t.Context(), host.Options{Size: size, Secret: secret})
 	must(t, err)
 	t.Cleanup(stop)
-	ranks := make([]*process, size)
-	for rank := range ranks {
-		ranks[rank] = w.startRank(t, s, slices.Concat(env, []string{
-			fmt.Sprint("MUSTER_RANK=", rank), fmt.Sprint("MUSTER_SIZE=", size),
-			"MUSTER_SEEDS=" + seed, "MUSTER_SECRET=" + secret, "MUSTER_TRANSPORT=" + transport,
-		})...)
-	}
-	return ranks
+	return []string{fmt.Sprint("MUSTER_SIZE=", size), "MUSTER_SEEDS=" + seed, "MUSTER_SECRET=" + secret, "MUSTER_TRANSPORT=" + transport}
 }
 
 func allSucceed(t *testing.T, ranks []*process) {

@@ -13,8 +13,7 @@ func leaveStaleRank(t *testing.T, seed, address string) *process {
 	first.expect("^paused$")
 	stale.expect("^paused$")
 	stale.signal(syscall.SIGSTOP)
-	first.signal(syscall.SIGKILL)
-	first.exits(signalled)
+	first.kill()
 	return stale
 }
 

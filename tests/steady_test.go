@@ -1,8 +1,10 @@
 package tests
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"testing"
 	"time"
 
@@ -51,6 +53,14 @@ func finishWork(t *testing.T, ranks []*process) {
 	t.Helper()
 	ranks[0].resume()
 	allSucceed(t, ranks)
+}
+
+// durationFrom lets whoever runs a long test say how long.
+func durationFrom(t *testing.T, variable string, usual time.Duration) time.Duration {
+	t.Helper()
+	duration, err := time.ParseDuration(cmp.Or(os.Getenv(variable), usual.String()))
+	must(t, err)
+	return duration
 }
 
 func withRank(rank int) string { return fmt.Sprint("MUSTER_RANK=", rank) }
