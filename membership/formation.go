@@ -76,7 +76,7 @@ func (f *Formation) rival(m *messages.Member) *messages.Member {
 	return nil
 }
 
-// Propose starts a list, if this member has seen enough others and is on it.
+// Propose starts a list, if this member has seen enough others.
 func (f *Formation) Propose() Effects {
 	size := f.rules.Size
 	if !f.Undecided() || len(f.seen) < size || f.seen[f.self.Id] == nil {
@@ -88,10 +88,10 @@ func (f *Formation) Propose() Effects {
 	chosen := slices.SortedFunc(maps.Values(f.seen), func(a, b *messages.Member) int {
 		return cmp.Or(cmp.Compare(uint32(givenRank(a)), uint32(givenRank(b))), cmp.Compare(a.Id, b.Id))
 	})
-	list := &messages.View{Number: 1, Members: assignRanks(chosen[:size])}
-	if RankOf(list, f.self.Id) < 0 {
-		return Effects{}
+	if indexOf(chosen[:size], f.self.Id) < 0 {
+		chosen[size-1] = f.seen[f.self.Id] // The seed lets no other propose.
 	}
+	list := &messages.View{Number: 1, Members: assignRanks(chosen[:size])}
 	list.Lineage = hash(list, uint64(f.attempt)) | 1
 	return f.accept(list, "")
 }

@@ -183,9 +183,11 @@ func (g *Gossip) isAlive(m *messages.Member) bool {
 
 func (g *Gossip) joinSeeds(ctx context.Context) {
 	var obstacles []error
+	var answering []string
 	refusals := 0
 	for _, seed := range g.seeds {
-		if err := g.join(ctx, seed); err != nil {
+		addresses, err := g.join(ctx, seed)
+		if answering = append(answering, addresses...); err != nil {
 			obstacles = append(obstacles, fmt.Errorf("seed %s: %w", seed, err))
 			if _, refused := errors.AsType[transport.Refusal](err); refused {
 				refusals++
@@ -195,34 +197,46 @@ func (g *Gossip) joinSeeds(ctx context.Context) {
 	// A seed that refuses may be left over from another job, so give up only if no other can help.
 	hopeless, answered := refusals > 0 && refusals == len(g.seeds), len(obstacles) < max(1, len(g.seeds))
 	running := g.network.endpoint.Running.Load()
+	seeded := answered && (running || g.mayFound(ctx, answering))
 	g.tell(func() {
 		if g.obstacle = errors.Join(obstacles...); hopeless {
 			g.handler.Refused(g.obstacle)
-		} else if answered {
+		} else if seeded {
 			g.handler.Seeded(running)
 		}
 	})
 }
 
+// mayFound asks the seed that all members would pick, once this one knows enough of them for a view.
+func (g *Gossip) mayFound(ctx context.Context, seeds []string) bool {
+	endpoint, seed := g.network.endpoint, ""
+	if len(seeds) > 0 {
+		seed = slices.Min(seeds)
+	}
+	return endpoint.MaxSize == 0 || g.list.NumMembers() >= endpoint.Size && endpoint.MayFound(ctx, seed)
+}
+
 // join resolves a seed anew and joins each of its addresses. It succeeds if one does.
-func (g *Gossip) join(ctx context.Context, seed string) error {
+func (g *Gossip) join(ctx context.Context, seed string) (joined []string, err error) {
 	host, port, err := net.SplitHostPort(seed)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ips, err := net.DefaultResolver.LookupHost(ctx, host)
-	joined := false
 	for _, ip := range ips {
-		failure := g.tradeState(net.JoinHostPort(ip, port))
-		joined = joined || failure == nil
+		address := net.JoinHostPort(ip, port)
+		failure := g.tradeState(address)
+		if failure == nil {
+			joined = append(joined, address)
+		}
 		if _, refused := errors.AsType[transport.Refusal](err); !refused {
 			err = failure
 		}
 	}
-	if joined {
-		return nil
+	if joined != nil {
+		return joined, nil
 	}
-	return err
+	return nil, err
 }
 
 // tradeState swaps all that is known of the members with one of them, over TCP.

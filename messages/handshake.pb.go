@@ -28,6 +28,8 @@ const (
 	Introduction_GOSSIP              Introduction_Purpose = 1
 	Introduction_LINK                Introduction_Purpose = 2
 	Introduction_CLIENT              Introduction_Purpose = 3
+	// Asks a seed for the right to propose the first view. The answer is all.
+	Introduction_FOUNDING Introduction_Purpose = 4
 )
 
 // Enum value maps for Introduction_Purpose.
@@ -37,12 +39,14 @@ var (
 		1: "GOSSIP",
 		2: "LINK",
 		3: "CLIENT",
+		4: "FOUNDING",
 	}
 	Introduction_Purpose_value = map[string]int32{
 		"PURPOSE_UNSPECIFIED": 0,
 		"GOSSIP":              1,
 		"LINK":                2,
 		"CLIENT":              3,
+		"FOUNDING":            4,
 	}
 )
 
@@ -403,7 +407,7 @@ const file_muster_v1_handshake_proto_rawDesc = "" +
 	"\x03tls\x18\x03 \x01(\bR\x03tls\".\n" +
 	"\x06Signed\x12\x12\n" +
 	"\x04body\x18\x01 \x01(\fR\x04body\x12\x10\n" +
-	"\x03mac\x18\x02 \x01(\fR\x03mac\"\xf2\x02\n" +
+	"\x03mac\x18\x02 \x01(\fR\x03mac\"\x80\x03\n" +
 	"\fIntroduction\x129\n" +
 	"\apurpose\x18\x01 \x01(\x0e2\x1f.muster.v1.Introduction.PurposeR\apurpose\x12\x10\n" +
 	"\x03job\x18\x02 \x01(\tR\x03job\x12\x12\n" +
@@ -416,14 +420,15 @@ const file_muster_v1_handshake_proto_rawDesc = "" +
 	"\bmax_size\x18\t \x01(\x05R\amaxSize\x12\x1a\n" +
 	"\binviting\x18\n" +
 	" \x01(\bR\binviting\x12\x1a\n" +
-	"\breplaces\x18\v \x01(\bR\breplaces\"D\n" +
+	"\breplaces\x18\v \x01(\bR\breplaces\"R\n" +
 	"\aPurpose\x12\x17\n" +
 	"\x13PURPOSE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06GOSSIP\x10\x01\x12\b\n" +
 	"\x04LINK\x10\x02\x12\n" +
 	"\n" +
-	"\x06CLIENT\x10\x03\"t\n" +
+	"\x06CLIENT\x10\x03\x12\f\n" +
+	"\bFOUNDING\x10\x04\"t\n" +
 	"\x06Answer\x12\x18\n" +
 	"\arefusal\x18\x01 \x01(\tR\arefusal\x12\x18\n" +
 	"\acrossed\x18\x02 \x01(\bR\acrossed\x12\x1c\n" +

@@ -54,17 +54,26 @@ func TestGroupGrowsToItsMaximumAndASpareTakesOver(t *testing.T) {
 	})
 }
 
+// Five processes are enough for two first views that share no member.
 func TestMoreProcessesThanSizeFormOneGroup(t *testing.T) {
 	t.Parallel()
-	overTransports(t, func(t *testing.T, transport string) {
-		env := append(introduce(t, 2, transport), withMaxSize(5))
-		members := make([]*process, 5)
-		for i := range members {
-			members[i] = startRank(t, stepSteadily, env...)
-		}
-		awaitSize(members, 5)
-		finishSteps(t, members)
-	})
+	for size := 1; size <= 2; size++ {
+		t.Run(fmt.Sprint("launcher/size=", size), func(t *testing.T) { formCrowd(t, introduce(t, size, "shm"), "") })
+		t.Run(fmt.Sprint("member/size=", size), func(t *testing.T) {
+			seed := freeAddress(t)
+			formCrowd(t, settings(seed, fmt.Sprint("MUSTER_SIZE=", size), "MUSTER_TRANSPORT=tcp"), seed)
+		})
+	}
+}
+
+// formCrowd starts 5 processes at once, of which the last listens at the address given.
+func formCrowd(t *testing.T, env []string, listen string) {
+	var members []*process
+	for _, address := range []string{"", "", "", "", listen} {
+		members = append(members, startRank(t, stepSteadily, append(env, withMaxSize(5), "MUSTER_LISTEN="+address)...))
+	}
+	awaitSize(members, 5)
+	finishSteps(t, members)
 }
 
 func TestGroupBelowItsMinimumWaitsForANewcomer(t *testing.T) {

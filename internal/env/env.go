@@ -57,6 +57,7 @@ type Discovery interface {
 type DiscoveryHandler interface {
 	// Seeded says that a seed has answered, or that there is none, and whether the group is
 	// running already. It comes before the members that are found through the seed, and may repeat.
+	// In an open group that is not running, real gossip tells only the member that is to propose the first view.
 	Seeded(running bool)
 	Found(*messages.Member)
 	// Silent can be wrong.

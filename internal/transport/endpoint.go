@@ -62,6 +62,7 @@ type Endpoint struct {
 	Running atomic.Bool
 	// Inviting is set while the group is open, and most of it is alive. Only then may it take in one who did not ask.
 	Inviting atomic.Bool
+	charter  charter
 	// onLink answers a request for a link. It is set before the first Serve.
 	onLink func(*Conn, *messages.Introduction) error
 
@@ -154,6 +155,8 @@ func (e *Endpoint) serve(socket net.Conn) {
 			return err
 		case intro.Purpose == messages.Introduction_GOSSIP:
 			conn, taker = c, e.gossip
+		case intro.Purpose == messages.Introduction_FOUNDING:
+			defer func() { _ = socket.Close() }()
 		case e.onLink == nil:
 			return errors.Join(errors.New("only gossip is served"), c.answer(&messages.Answer{Refusal: "it is a launcher, and no member"}))
 		case intro.Purpose == messages.Introduction_CLIENT:

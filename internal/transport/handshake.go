@@ -215,6 +215,8 @@ func (e *Endpoint) objection(intro *messages.Introduction) string {
 		return fmt.Sprintf("it belongs to job %q, and this member to %q", e.Job, intro.Job)
 	case int(intro.Size) != e.Size:
 		return fmt.Sprintf("its group has size %d, and this member was given size %d", e.Size, intro.Size)
+	case intro.Purpose == messages.Introduction_FOUNDING:
+		return e.objectionToFounding(intro)
 	case e.onLink == nil: // A launcher introduces anyone.
 		return ""
 	case int(intro.MaxSize) != e.MaxSize:
