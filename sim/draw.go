@@ -3,19 +3,20 @@ package sim
 import (
 	"slices"
 	"time"
-
-	"github.com/muster/muster/messages"
 )
 
-// Random faults come one after another, each at a drawn time or frame after the last.
+// Random faults come one after another, each at a drawn time or moment after the last.
 // So they overlap, and land in each other's recovery.
 
 const (
-	// longestGap ends the wait for a frame that does not come.
+	// longestGap ends the wait for a moment that does not come.
 	longestGap = 20 * time.Second
 	// longestFault outlasts gossip's patience, a dial and a link that is cut off.
 	longestFault = 30 * time.Second
 )
+
+// commonKinds has twice those that most often change the view.
+var commonKinds = append([]Kind{Crash, Partition, Stall}, kinds...)
 
 func (s *simulation) drawDuringSetUp() {
 	if s.undrawn > 0 && s.oneIn(16) {
@@ -46,17 +47,24 @@ func (s *simulation) drawNext() {
 		}
 	}
 	gap := longestGap
-	switch s.random.IntN(4) {
+	switch t := (&trigger{process: anyProcess, fire: fire}); s.random.IntN(8) {
 	case 0:
 		gap = s.drawTime(longestGap)
-	case 1:
-		s.triggers = append(s.triggers, &trigger{func(*process, *messages.Header) bool { return true }, s.anyScale(512), fire})
+	case 1, 2:
+		s.await(t, anyFrame, s.anyScale(512))
+	case 3, 4:
+		s.await(t, callEnd, s.anyScale(8*s.config.Ranks))
+	case 5:
+		s.await(t, newView, 1)
 	default:
-		isControl := func(_ *process, h *messages.Header) bool { return h.Kind == messages.Frame_CONTROL }
-		s.triggers = append(s.triggers, &trigger{isControl, 1 + s.random.IntN(12*s.config.Ranks), fire})
-		gap = s.drawTime(longestGap)
+		s.await(t, changeFrame, 1+s.random.IntN(10*s.config.Ranks))
 	}
 	s.later(gap, func() { fire(nil) })
+}
+
+func (s *simulation) await(t *trigger, m moment, count int) {
+	t.moment, t.left = m, count
+	s.triggers = append(s.triggers, t)
 }
 
 // drawTime is as often on the scale of a timeout as on any other.
@@ -67,7 +75,7 @@ func (s *simulation) drawTime(limit time.Duration) time.Duration {
 	return time.Duration(s.anyScale(int(limit/time.Millisecond))) * time.Millisecond
 }
 
-// drawFault favours the process that has just handled a frame, if one has.
+// drawFault favours the process whose moment it is, if any.
 func (s *simulation) drawFault(busy *process) Fault {
 	living := s.living()
 	s.random.Shuffle(len(living), func(i, j int) { living[i], living[j] = living[j], living[i] })
@@ -78,10 +86,7 @@ func (s *simulation) drawFault(busy *process) Fault {
 		return Fault{Kind: Panic, Processes: []int{0}} // The last process is leaving.
 	}
 	for {
-		kind := kinds[s.random.IntN(len(kinds))]
-		if s.oneIn(8) {
-			kind = Crash
-		}
+		kind := s.drawKind()
 		if victims := s.drawVictims(kind, living); s.allows(kind, victims, len(living)) {
 			f := Fault{Kind: kind}
 			for _, p := range victims {
@@ -93,6 +98,15 @@ func (s *simulation) drawFault(busy *process) Fault {
 			return f
 		}
 	}
+}
+
+// drawKind repeats earlier kinds, since some bugs need several faults of one.
+func (s *simulation) drawKind() Kind {
+	if len(s.drawn) == 0 || s.oneIn(2) {
+		s.drawn = append(s.drawn, commonKinds[s.random.IntN(len(commonKinds))])
+		return s.drawn[len(s.drawn)-1]
+	}
+	return s.drawn[s.random.IntN(len(s.drawn))]
 }
 
 func (s *simulation) drawVictims(kind Kind, shuffled []*process) []*process {

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/muster/muster/messages"
 )
 
 // Fault is something that goes wrong.
@@ -66,30 +64,6 @@ func (f Fault) check() error {
 	return nil
 }
 
-// trigger fires once so many frames that it counts have been sent or received.
-type trigger struct {
-	counts func(*process, *messages.Header) bool
-	frames int
-	fire   func(*process)
-}
-
-// countFrame holds a process still if a trigger is due, so that the fault strikes before the process does anything more.
-func (p *process) countFrame(h *messages.Header) {
-	p.triggers = slices.DeleteFunc(p.triggers, func(t *trigger) bool {
-		if !t.counts(p, h) {
-			return false
-		}
-		if t.frames--; t.frames == 0 {
-			p.pauses++
-			p.later(0, func() {
-				t.fire(p)
-				p.unpause()
-			})
-		}
-		return t.frames == 0
-	})
-}
-
 func (s *simulation) arm(f Fault) {
 	s.unhealed++
 	s.later(f.After, func() {
@@ -97,9 +71,7 @@ func (s *simulation) arm(f Fault) {
 			s.strike(f)
 			return
 		}
-		s.triggers = append(s.triggers, &trigger{
-			func(p *process, _ *messages.Header) bool { return p.index == f.Processes[0] }, f.Frames, func(*process) { s.strike(f) },
-		})
+		s.triggers = append(s.triggers, &trigger{anyFrame, f.Processes[0], f.Frames, func(*process) { s.strike(f) }})
 	})
 }
 

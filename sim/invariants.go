@@ -39,6 +39,7 @@ func (p *process) agree(view *messages.View) *messages.View {
 		}
 		first, p.views[key] = view, view
 		p.result.Views++
+		p.reach(newView)
 		if view.Number > p.newest.GetNumber() {
 			p.newest = view
 		}
@@ -53,11 +54,22 @@ func (p *process) agree(view *messages.View) *messages.View {
 	return view
 }
 
-// quorumWithout says whether the newest view keeps a quorum if some more processes crash. It states
-// the rule apart from the protocol: a majority, or half with rank 0, or all that have not provably exited.
+// quorumWithout says whether the group can go on if some more processes crash. The
+// survivors may not know of the newest view, and then need a quorum to find it out.
 func (s *simulation) quorumWithout(victims []*process) bool {
+	var known *messages.View
+	for _, p := range s.living() {
+		if p.gossip.view.GetNumber() > known.GetNumber() && !slices.Contains(victims, p) {
+			known = p.gossip.view
+		}
+	}
+	return s.hasQuorum(known, victims) && s.hasQuorum(s.newest, victims)
+}
+
+// hasQuorum states the rule apart from the protocol: a majority, or half with rank 0, or all that have not provably exited.
+func (s *simulation) hasQuorum(view *messages.View, victims []*process) bool {
 	var survivors, lost []*process
-	for _, m := range s.newest.GetMembers() {
+	for _, m := range view.GetMembers() {
 		if p := s.processWith(m.Id); p.gone() || slices.Contains(victims, p) {
 			lost = append(lost, p)
 		} else {
@@ -67,7 +79,7 @@ func (s *simulation) quorumWithout(victims []*process) bool {
 	if len(survivors) == 0 {
 		return false
 	}
-	if len(survivors) > len(lost) || len(survivors) == len(lost) && survivors[0].member.Id == s.newest.Members[0].Id {
+	if len(survivors) > len(lost) || len(survivors) == len(lost) && survivors[0].member.Id == view.Members[0].Id {
 		return true
 	}
 	return !slices.ContainsFunc(lost, func(p *process) bool {

@@ -80,7 +80,7 @@ func (e *end) write() {
 		}
 		e.post(arrival{packet: packet, whole: true}, packet.size())
 		e.giveBack(f, env.Written)
-		p.countFrame(&packet.Header)
+		p.countFrame(packet)
 	}
 	e.writing = false
 	e.flush()
@@ -130,7 +130,7 @@ func (e *end) receive(packet *packet) {
 	}
 	p.noteFrame(e.peer, &packet.Header, packet.data)
 	p.borrowed++
-	p.countFrame(&packet.Header)
+	p.countFrame(packet)
 	e.handler.Received(&packet.Packet)
 }
 

@@ -35,6 +35,7 @@ type process struct {
 	// A process is paused for so many reasons, and its events wait meanwhile.
 	pauses   int
 	deferred []func()
+	wokenAt  time.Duration
 	// It is leaving once its program has returned, and down once it has crashed or its world has closed.
 	leaving, crashed, down bool
 	// silences holds the start of each reason that gossip has to miss the process.
@@ -152,7 +153,7 @@ func (p *process) unpause() {
 		return
 	}
 	deferred := p.deferred
-	p.deferred = nil
+	p.deferred, p.wokenAt = nil, p.now
 	for _, do := range deferred {
 		p.handle(do)
 	}

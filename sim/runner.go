@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/muster/muster/internal/env"
 )
@@ -11,6 +12,9 @@ import (
 type runner struct{ *process }
 
 const finished = 1
+
+// cancelTime is how soon a call must honour its context.
+const cancelTime = 100 * time.Millisecond
 
 // watch is an unfinished ticket whose context can end.
 type watch struct {
@@ -54,6 +58,7 @@ func (r runner) Finish(t *env.Ticket) {
 		r.violate("process %d answered a request twice", r.index)
 	}
 	r.unfinished--
+	r.reach(callEnd)
 	r.trace.timeline.end(r.now, t)
 	r.watched = slices.DeleteFunc(r.watched, func(w watch) bool { return w.ticket == t })
 	if r.awaited == t {
@@ -71,6 +76,12 @@ func (s *simulation) noticeCancellations() {
 		w.process.After(0, func() {
 			if w.ticket.State.Load() != finished {
 				w.ticket.Task.Cancel()
+			}
+		})
+		ended := s.now
+		w.process.After(cancelTime, func() {
+			if w.ticket.State.Load() != finished && w.process.wokenAt <= ended {
+				s.violate("a call of process %d goes on, %v after its context ended", w.process.index, cancelTime)
 			}
 		})
 		return true

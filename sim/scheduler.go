@@ -31,6 +31,7 @@ type simulation struct {
 
 	cuts     []*cut
 	triggers []*trigger
+	drawn    []Kind
 	// undrawn counts the random faults still to come, and unhealed the faults that are armed or in force.
 	undrawn, unhealed int
 	// disturbed is the last time that a fault struck or healed, and disturbedSetUp says that one struck before all had joined.

@@ -12,7 +12,7 @@ import (
 
 const (
 	mostDrawnRanks = 8
-	mostFaults     = 6
+	mostFaults     = 8
 	// A group above largeGroup only makes calls that need few links, and suffers one crash.
 	largeGroup = 32
 	// patience outlasts all the faults, so a wait that times out was in vain.

@@ -51,7 +51,7 @@ func (m *member) workInView(ctx context.Context, g *muster.Group) error {
 
 // perhapsHurried now and then gives one rank a deadline that may pass in the middle of its calls.
 func (m *member) perhapsHurried(ctx context.Context, g *muster.Group, r *rand.Rand) context.Context {
-	if deadline := time.Duration(r.IntN(300)) * time.Microsecond; r.IntN(24*g.Size()) == g.Rank() && m.RandomFaults > 0 {
+	if deadline := time.Duration(r.IntN(300)) * pick(r, time.Microsecond, 10*time.Millisecond); r.IntN(8*g.Size()) == g.Rank() && m.RandomFaults > 0 {
 		ctx, _ = sim.WithTimeout(ctx, deadline)
 	}
 	return ctx
