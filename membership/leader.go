@@ -74,10 +74,13 @@ func (s *Succession) lead() {
 	r := s.round
 	r.standings[s.self.Id] = s.standing(true)
 	votes, absent := s.count()
+	quorum := s.quorum(votes)
+	if s.awaited != nil || quorum {
+		s.missing = nil
+	}
 	switch {
 	case s.awaited != nil:
-		s.missing = nil
-	case !s.quorum(votes):
+	case !quorum:
 		s.lackQuorum(absent)
 	case r.proposal != nil:
 		s.decide(r.proposal)
@@ -135,9 +138,12 @@ func (s *Succession) lackQuorum(absent []int32) {
 	} else if !slices.Equal(s.exitedRanks(), s.round.exited) {
 		s.startRound()
 		s.lead()
-	} else if !slices.Equal(absent, s.missing) {
-		s.missing = absent
-		s.contacts.askAgain()
+	} else {
+		if !slices.Equal(absent, s.missing) {
+			s.missing = absent
+			s.contacts.askAgain()
+		}
+		s.checkPassedOver(s.request())
 	}
 }
 

@@ -204,6 +204,7 @@ func (s *Succession) hear(from string, m *messages.Change) {
 		s.outbid(m.Ballot)
 		s.promised, s.missing, s.awaited = m.Ballot, m.Missing, m.Awaited
 		s.prove(m.Missing)
+		s.checkPassedOver(m)
 		if m.Proposal != nil {
 			s.acceptedBallot, s.accepted = m.Ballot, s.shareMembers(m.Proposal)
 		}
@@ -290,9 +291,6 @@ func (s *Succession) step() Effects {
 	if s.changing {
 		s.followOrLead()
 	}
-	if s.missing != nil && !s.toldEvicted && s.superseded() {
-		s.tellEvicted()
-	}
 	if s.rank < 0 && s.seat != nil {
 		for _, m := range s.doorkeepers() {
 			s.ask(m, s.question)
@@ -312,6 +310,23 @@ func (s *Succession) followOrLead() {
 		}
 	}
 	s.lead()
+}
+
+// checkPassedOver takes the request of a leader with no quorum, who has found the view that a will names
+// among nobody's proposals. That view may still hold this member. It does not matter only if there
+// has been another since, or if all who could tell of it have exited.
+func (s *Succession) checkPassedOver(request *messages.Change) {
+	var latest uint32
+	exited := make(map[string]bool)
+	for _, exit := range request.Standing.GetExits() {
+		latest, exited[exit.Member] = max(latest, numberIn(exit.Will)), true
+	}
+	couldTell := slices.ContainsFunc(request.Missing, func(rank int32) bool {
+		return rank < 0 || int(rank) >= len(s.view.Members) || !exited[s.view.Members[rank].Id]
+	})
+	if request.Missing != nil && !s.toldEvicted && (latest > s.view.Number+1 || latest > s.view.Number && !couldTell) {
+		s.tellEvicted()
+	}
 }
 
 // superseded reports whether a member that has exited knew of a later view.
