@@ -2,9 +2,11 @@ package actors
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/muster/muster/internal/env"
+	"github.com/muster/muster/membership"
 )
 
 // errand is a request to the node that is not a call.
@@ -56,6 +58,9 @@ func Join(ctx context.Context, w *env.World, config Config) (*Group, error) {
 	}
 	if err == nil {
 		g, err = g.grown(ctx)
+	}
+	for join.group != nil && errors.Is(err, membership.ErrEvicted) { // From a view that was too small, and that the caller never had.
+		g, err = join.group.Next(ctx)
 	}
 	if err != nil {
 		_ = n.close(100 * time.Millisecond) // Only long enough to pass the reason on.

@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/sim"
@@ -25,4 +26,25 @@ func TestNobodyIsToldOfEvictionFromAViewThatHoldsIt(t *testing.T) {
 		}
 		return result.Faults > 0
 	})
+}
+
+func TestANewcomerThatIsEvictedFromTooSmallAViewStillJoins(t *testing.T) {
+	config := sim.Config{Ranks: 3, Member: muster.Config{MinSize: 3, MaxSize: 3}, Faults: []sim.Fault{
+		{Kind: sim.Crash, Processes: []int{1, 2}, After: time.Second},
+		{Kind: sim.Spare, Processes: []int{0}, After: 2 * time.Second},
+		{Kind: sim.Pause, Processes: []int{3}, After: 5 * time.Second, For: time.Minute},
+		{Kind: sim.Spare, Processes: []int{0}, After: 6 * time.Second},
+	}}
+	_, err := sim.Run(config, func(ctx context.Context, g *muster.Group) (err error) {
+		if sim.Process(ctx) < 3 {
+			sim.Sleep(ctx, 1500*time.Millisecond)
+			if g, err = g.Next(ctx); err != nil {
+				return err
+			}
+		}
+		return muster.Barrier(ctx, g)
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
 }
