@@ -54,16 +54,18 @@ func (p *process) agree(view *messages.View) *messages.View {
 	return view
 }
 
-// quorumWithout says whether the group can go on if some more processes crash. The
-// survivors may not know of the newest view, and then need a quorum to find it out.
+// quorumWithout says whether the group can go on if some more processes crash. The survivors may not
+// know of the newest view. To find it out they need a quorum, and one of them must have seen it proposed.
 func (s *simulation) quorumWithout(victims []*process) bool {
 	var known *messages.View
-	for _, p := range s.living() {
-		if p.gossip.view.GetNumber() > known.GetNumber() && !slices.Contains(victims, p) {
+	var reach uint32
+	for _, p := range slices.DeleteFunc(s.living(), func(p *process) bool { return slices.Contains(victims, p) }) {
+		if p.gossip.view.GetNumber() > known.GetNumber() {
 			known = p.gossip.view
 		}
+		reach = max(reach, known.GetNumber(), p.proposedAfter+1)
 	}
-	return s.hasQuorum(known, victims) && s.hasQuorum(s.newest, victims)
+	return reach >= s.newest.GetNumber() && s.hasQuorum(known, victims) && s.hasQuorum(s.newest, victims)
 }
 
 // hasQuorum states the rule apart from the protocol: a majority, or half with rank 0, or all that have not provably exited.

@@ -45,6 +45,8 @@ type process struct {
 	accept func(from string, rail int, l env.Link) env.LinkHandler
 	ends   []*end // the open ones
 	gossip discovery
+	// proposedAfter numbers the last view for whose successor it has seen a proposal.
+	proposedAfter uint32
 
 	// These must be zero once it has closed.
 	borrowed, unfinished int

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/muster/muster/messages"
 )
@@ -29,13 +31,42 @@ type trigger struct {
 	fire          func(*process)
 }
 
-var changeField = new(messages.Control).ProtoReflect().Descriptor().Fields().ByName("change").Number()
-
 func (p *process) countFrame(packet *packet) {
 	p.reach(anyFrame)
-	if field, _, _ := protowire.ConsumeTag(packet.data); packet.Kind == messages.Frame_CONTROL && field == changeField {
+	if change, proposesAfter := peekAtChange(packet); change {
+		p.proposedAfter = max(p.proposedAfter, proposesAfter)
 		p.reach(changeFrame)
 	}
+}
+
+func fieldOf(m proto.Message, name protoreflect.Name) protowire.Number {
+	return m.ProtoReflect().Descriptor().Fields().ByName(name).Number()
+}
+
+var (
+	changeField              = fieldOf(new(messages.Control), "change")
+	viewField, proposalField = fieldOf(new(messages.Change), "view"), fieldOf(new(messages.Change), "proposal")
+)
+
+// peekAtChange reports whether a packet is a Change and, if it proposes a view, the number of the
+// one before. Decoding every view once more would double the cost of a large group.
+func peekAtChange(p *packet) (change bool, proposesAfter uint32) {
+	field, _, size := protowire.ConsumeTag(p.data)
+	if p.Kind != messages.Frame_CONTROL || field != changeField {
+		return false, 0
+	}
+	var view uint64
+	for rest, _ := protowire.ConsumeBytes(p.data[size:]); len(rest) > 0; rest = rest[size:] {
+		switch field, _, size = protowire.ConsumeField(rest); {
+		case size < 0:
+			return false, 0 // A later piece of a long message.
+		case field == viewField:
+			view, _ = protowire.ConsumeVarint(rest[protowire.SizeTag(field):])
+		case field == proposalField:
+			return true, uint32(view)
+		}
+	}
+	return true, 0
 }
 
 // reach holds the process still if a trigger is due, so that the fault strikes before it sends or receives anything more.
