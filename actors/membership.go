@@ -7,6 +7,7 @@ import (
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/membership"
 	"github.com/muster/muster/messages"
 )
@@ -135,6 +136,9 @@ func (a *membershipActor) agree(message any) {
 	case departure:
 		a.apply(a.succession.Left(m.id, m.will))
 	case linkBroke:
+		if !m.connected { // A member is announced gone only once, and may be on a later list too.
+			a.applyFormation(a.formation.Lost(m.id, env.ErrUnreachable))
+		}
 		a.apply(a.succession.Broken(m.id, m.connected))
 	case ready:
 		a.ready(m)

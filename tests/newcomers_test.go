@@ -142,3 +142,16 @@ func TestReplacementsLeaveNothingBehindInASurvivor(t *testing.T) {
 	members[0].await(fmt.Sprint("step with its holdings back near ", before), func() bool { return members[0].holdings() < before+replacements/2 })
 	finishSteps(t, members, dead...)
 }
+
+func TestGroupFormsThoughARankDiedWhileWaitingForIt(t *testing.T) {
+	t.Parallel()
+	env := append(introduce(t, 4, "shm"), withMaxSize(4))
+	dead := startSpare(t, append(env, withRank(3))...)
+	members := []*process{startSpare(t, append(env, withRank(2))...), startSpare(t, append(env, withRank(1))...)}
+	dead.kill()
+	members = append(members, startSpare(t, append(env, withRank(0))...))
+	time.Sleep(300 * time.Millisecond) // Time to try several lists that hold the dead one.
+	members = append(members, startRank(t, stepSteadily, append(env, withRank(3))...))
+	awaitSize(members, 4)
+	finishSteps(t, members)
+}
