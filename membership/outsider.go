@@ -43,23 +43,41 @@ func (s *Succession) search() {
 			s.ask(m, s.question)
 		}
 	}
-	if s.seat != nil && (s.rank < 0 || s.toldEvicted) && s.allHaveExited(known) {
+	if s.seat != nil && (s.rank < 0 || s.toldEvicted) && s.hasEnded(known) {
 		s.out.Err = ErrEnded
 	}
 }
 
-// allHaveExited passes over others that wait outside.
+// hasEnded is certain if the view's members have all exited and knew of no later one. Otherwise
+// the group may live on in newcomers, so gossip gets time to find them, and the silent count too.
+func (s *Succession) hasEnded(known []*messages.Member) bool {
+	if s.view != nil && !slices.ContainsFunc(s.view.Members, func(m *messages.Member) bool {
+		will, _ := s.willOf(m)
+		return will == 0 || numberIn(will) > s.view.Number
+	}) {
+		return true
+	}
+	if s.desertedFor++; !s.allHaveExited(slices.Concat(known, s.strays)) {
+		s.desertedFor = 0
+	}
+	return s.desertedFor > patience || s.desertedFor > 0 && !s.rules.open()
+}
+
+func (s *Succession) willOf(m *messages.Member) (will uint64, exited bool) {
+	if will = s.exits[m.Id]; will != 0 {
+		return will, true
+	}
+	return s.rules.Exited(m)
+}
+
+// allHaveExited passes over others that answer that they wait outside.
 func (s *Succession) allHaveExited(known []*messages.Member) (some bool) {
 	for _, m := range known {
-		if s.contacts.of(m.Id).outside && RankOf(s.view, m.Id) < 0 {
-			continue
+		if _, exited := s.willOf(m); exited {
+			some = true
+		} else if c := s.contacts.of(m.Id); !c.outside || c.doubt >= lastChance || RankOf(s.view, m.Id) >= 0 {
+			return false
 		}
-		if s.exits[m.Id] == 0 {
-			if _, exited := s.rules.Exited(m); !exited {
-				return false
-			}
-		}
-		some = true
 	}
 	return some
 }

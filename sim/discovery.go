@@ -83,18 +83,21 @@ func (d *discovery) find(after time.Duration, found ...*process) {
 }
 
 // misses reports whether gossip from a process fails to get through, and since when.
-// A stalled link does not matter, since gossip has other ways round.
 func (d *discovery) misses(p *process) (since time.Duration, missed bool) {
 	since = d.now
 	if missed = len(p.silences) > 0; missed {
 		since = slices.Min(p.silences)
 	}
 	for _, c := range d.cuts {
-		if c.Kind != Stall && (c.blocks(d.process, p) || c.blocks(p, d.process)) {
+		if c.partsGossip(d.process, p) {
 			since, missed = min(since, c.since), true
 		}
 	}
 	return since, missed
+}
+
+func (d *discovery) parted(p *process) bool {
+	return slices.ContainsFunc(d.cuts, func(c *cut) bool { return c.partsGossip(d.process, p) })
 }
 
 // fallSilent has gossip miss a process as if since a time, until the function that it returns is called.
@@ -145,8 +148,9 @@ func (d *discovery) Settle(view *messages.View) {
 	}
 }
 
+// Exited takes a cut within a host for a wall between containers.
 func (d *discovery) Exited(m *messages.Member) (will uint64, exited bool) {
-	if p := d.processWith(m.Id); p.down && m.Host == d.member.Host {
+	if p := d.processWith(m.Id); p.down && m.Host == d.member.Host && !d.parted(p) {
 		return membership.WillOf(p.gossip.view), true
 	}
 	return 0, false

@@ -115,6 +115,11 @@ func (c *cut) blocks(from, to *process) bool {
 	return sends && receives
 }
 
+// partsGossip is false of a stall, since gossip has other ways round.
+func (c *cut) partsGossip(a, b *process) bool {
+	return c.Kind != Stall && (c.blocks(a, b) || c.blocks(b, a))
+}
+
 func (s *simulation) cutOff(from, to *process) bool {
 	return slices.ContainsFunc(s.cuts, func(c *cut) bool { return c.blocks(from, to) })
 }

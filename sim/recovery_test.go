@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -46,5 +47,33 @@ func TestANewcomerThatIsEvictedFromTooSmallAViewStillJoins(t *testing.T) {
 	})
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestASpareIsNotToldThatAGroupHasEndedWhichLivesOnInNewcomers(t *testing.T) {
+	// Process 2 waits as a spare, and is away while 1 takes over from 0, and 3 from 1.
+	for _, apart := range []sim.Kind{sim.Pause, sim.Partition} {
+		config := sim.Config{Ranks: 1, Member: muster.Config{MaxSize: 2}, Faults: []sim.Fault{
+			{Kind: sim.Spare, Processes: []int{0}, After: time.Second},
+			{Kind: sim.Spare, Processes: []int{0}, After: 2 * time.Second},
+			{Kind: apart, Processes: []int{2}, After: 3 * time.Second, For: time.Minute},
+			{Kind: sim.Spare, Processes: []int{0}, After: 20 * time.Second},
+			{Kind: sim.Crash, Processes: []int{0}, After: 15 * time.Second},
+			{Kind: sim.Crash, Processes: []int{1}, After: 30 * time.Second},
+		}}
+		joined := false
+		_, err := sim.Run(config, func(ctx context.Context, g *muster.Group) (err error) {
+			for err == nil && !slices.ContainsFunc(g.View().Members, func(m muster.Member) bool { return m.ID == "2" }) {
+				sim.Sleep(ctx, 10*time.Second-sim.Now(ctx))
+				if err = g.AwaitChange(ctx); err == nil {
+					g, err = g.Next(ctx)
+				}
+			}
+			joined = joined || sim.Process(ctx) == 2
+			return err
+		})
+		if err != nil || !joined {
+			t.Errorf("after a %s: %v", apart, err)
+		}
 	}
 }
