@@ -34,7 +34,7 @@ func (s *Succession) acquainted() []*messages.Member {
 }
 
 // search is for a member that is stuck. It asks a few of all that it has heard of, in turn,
-// since any may know of a newer view, and gives up if all have exited.
+// since any may know of a newer view, and gives up if the group has ended.
 func (s *Succession) search() {
 	known := without(slices.Concat(s.view.GetMembers(), s.acquainted()), s.self.Id)
 	for range min(knocks, len(known)) {
@@ -43,41 +43,32 @@ func (s *Succession) search() {
 			s.ask(m, s.question)
 		}
 	}
-	if s.seat != nil && (s.rank < 0 || s.toldEvicted) && s.hasEnded(known) {
+	if s.seat != nil && (s.rank < 0 || s.toldEvicted) && s.hasEnded() {
 		s.out.Err = ErrEnded
 	}
 }
 
-// hasEnded is certain if the view's members have all exited and knew of no later one. Otherwise
-// the group may live on in newcomers, so gossip gets time to find them, and the silent count too.
-func (s *Succession) hasEnded(known []*messages.Member) bool {
-	if s.view != nil && !slices.ContainsFunc(s.view.Members, func(m *messages.Member) bool {
-		will, _ := s.willOf(m)
-		return will == 0 || numberIn(will) > s.view.Number
-	}) {
-		return true
-	}
-	if s.desertedFor++; !s.allHaveExited(slices.Concat(known, s.strays)) {
-		s.desertedFor = 0
-	}
-	return s.desertedFor > patience || s.desertedFor > 0 && !s.rules.open()
-}
-
-func (s *Succession) willOf(m *messages.Member) (will uint64, exited bool) {
-	if will = s.exits[m.Id]; will != 0 {
-		return will, true
-	}
-	return s.rules.Exited(m)
-}
-
-// allHaveExited passes over others that answer that they wait outside.
-func (s *Succession) allHaveExited(known []*messages.Member) (some bool) {
-	for _, m := range known {
-		if _, exited := s.willOf(m); exited {
-			some = true
-		} else if c := s.contacts.of(m.Id); !c.outside || c.doubt >= lastChance || RankOf(s.view, m.Id) >= 0 {
+// hasEnded needs proof, since the group may live on in newcomers that this member has never
+// heard of. Every member of its view must have exited. If their wills name a later view, its hash
+// must show that it held nobody else.
+func (s *Succession) hasEnded() bool {
+	last := &messages.View{}
+	var lastWill uint64
+	for _, m := range s.view.GetMembers() {
+		will := s.exits[m.Id]
+		if m.Id == s.self.Id {
+			continue
+		} else if will == 0 {
+			will, _ = s.rules.Exited(m)
+		}
+		switch {
+		case will == 0:
 			return false
+		case will > lastWill:
+			lastWill, last = will, &messages.View{Number: numberIn(will), Members: []*messages.Member{m}}
+		case will == lastWill:
+			last.Members = append(last.Members, m)
 		}
 	}
-	return some
+	return lastWill != 0 && (last.Number <= s.view.Number || WillOf(last) == lastWill)
 }

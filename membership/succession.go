@@ -51,9 +51,6 @@ type change struct {
 	missing, awaited []int32
 	candidates       []*messages.Member
 	contacts         contacts
-	// strays are acquaintances that have gone silent, and desertedFor counts the ticks for which all others have been known to have exited.
-	strays      []*messages.Member
-	desertedFor int
 }
 
 // NewSuccession starts outside any view.
@@ -134,9 +131,6 @@ func (s *Succession) Found(m *messages.Member) Effects {
 
 // Silent takes gossip's suspicion, which only shortens the wait for an answer.
 func (s *Succession) Silent(id string) Effects {
-	if m := s.acquaintances[id]; m != nil {
-		s.strays = append(without(s.strays, id), m)
-	}
 	delete(s.acquaintances, id)
 	s.candidates = without(s.candidates, id)
 	s.contacts.of(id).suspect()

@@ -96,10 +96,6 @@ func (d *discovery) misses(p *process) (since time.Duration, missed bool) {
 	return since, missed
 }
 
-func (d *discovery) parted(p *process) bool {
-	return slices.ContainsFunc(d.cuts, func(c *cut) bool { return c.partsGossip(d.process, p) })
-}
-
 // fallSilent has gossip miss a process as if since a time, until the function that it returns is called.
 func (p *process) fallSilent(since time.Duration) (speak func()) {
 	p.silences = append(p.silences, since)
@@ -148,9 +144,8 @@ func (d *discovery) Settle(view *messages.View) {
 	}
 }
 
-// Exited takes a cut within a host for a wall between containers.
 func (d *discovery) Exited(m *messages.Member) (will uint64, exited bool) {
-	if p := d.processWith(m.Id); p.down && m.Host == d.member.Host && !d.parted(p) {
+	if p := d.processWith(m.Id); p.down && m.Host == d.member.Host {
 		return membership.WillOf(p.gossip.view), true
 	}
 	return 0, false

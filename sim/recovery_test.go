@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -75,5 +76,20 @@ func TestASpareIsNotToldThatAGroupHasEndedWhichLivesOnInNewcomers(t *testing.T) 
 		if err != nil || !joined {
 			t.Errorf("after a %s: %v", apart, err)
 		}
+	}
+}
+
+func TestAMemberThatSleptThroughTheEndIsToldOfItsEvictionAndOfTheEnd(t *testing.T) {
+	for _, maxSize := range []int{0, 4} {
+		asleep := sim.Fault{Kind: sim.Pause, Processes: []int{1}, After: setUpTime, For: time.Minute}
+		_, err := sim.Run(sim.Config{Ranks: 4, Member: muster.Config{MaxSize: maxSize}, Faults: []sim.Fault{asleep}}, func(ctx context.Context, g *muster.Group) error {
+			sim.Sleep(ctx, 2*setUpTime)
+			if _, err := g.Next(ctx); g.Rank() != 1 || !errors.Is(err, muster.ErrEvicted) {
+				return err
+			}
+			_, err := g.Next(ctx)
+			return err
+		})
+		wantError(t, err, "process 1: ", muster.ErrEnded.Error())
 	}
 }
