@@ -22,6 +22,7 @@ type Poller struct {
 
 	packets pool.Of[packet]
 	buffers pool.Bytes
+	retired retired
 
 	waiting
 
@@ -43,7 +44,10 @@ func NewPoller() (*Poller, error) {
 }
 
 // Close frees the poller, once nobody sleeps on it.
-func (p *Poller) Close() { _ = errors.Join(p.alarm.Close(), p.trigger.Close()) }
+func (p *Poller) Close() {
+	p.retired.free()
+	_ = errors.Join(p.alarm.Close(), p.trigger.Close())
+}
 
 func (p *Poller) removeRings(r *rings)   { p.rings = without(p.rings, r) }
 func (p *Poller) removeSocket(s *socket) { p.sockets = without(p.sockets, s) }

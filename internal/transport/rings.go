@@ -248,7 +248,9 @@ func (r *rings) close() {
 	if r.link != nil {
 		r.evict(r.read)
 		r.link.network.removeRings(r)
+		r.link.network.retired.add(r.memory)
+	} else {
+		_ = unix.Munmap(r.memory)
 	}
-	_ = unix.Munmap(r.memory)
 	_ = unix.Close(r.doorbell)
 }
