@@ -99,6 +99,8 @@ func (g *Gossip) Start(h env.DiscoveryHandler) {
 
 // Settle implements env.Discovery.
 func (g *Gossip) Settle(view *messages.View) {
+	// Other goroutines read it, and the caller goes on to change the list.
+	view = &messages.View{Number: view.Number, Lineage: view.Lineage, Members: slices.Clone(view.Members), Seats: view.Seats}
 	g.wills.settle(view)
 	g.network.settle(view)
 	if g.view.Swap(view) == nil {
