@@ -90,8 +90,8 @@ type Config struct {
 
 	// launch tells apart the jobs that `muster run` starts.
 	launch string
-	// lateBox is where a replacement tells `muster run` that it came too late.
-	lateBox string
+	// joinBox is where `muster run --replace` hears how Join is going.
+	joinBox string
 	// err is what FromEnv could not parse, for Join to report.
 	err error
 }

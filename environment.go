@@ -27,7 +27,7 @@ func FromEnv() Config {
 		Seeds: list("SEEDS"), RailAddresses: list("RAIL_ADDRESSES"), Profile: host.Variable("PROFILE"),
 		Listen: host.Variable("LISTEN"), Advertise: host.Variable("ADVERTISE"), Job: host.Variable("JOB"),
 		launch: host.Variable("LAUNCH"), Transport: host.Variable("TRANSPORT"), TLS: host.Variable("TLS"),
-		lateBox: host.Variable("LATE_BOX"),
+		joinBox: host.Variable("JOIN_BOX"),
 	}
 	const number, duration = "a whole number", "a duration such as 30s"
 	var badSecret error

@@ -40,13 +40,15 @@ type Group struct {
 // If the group is running already and [Config.MaxSize] is set, it returns once this
 // member has been let in. The context bounds only the wait.
 func Join(ctx context.Context, config Config) (*Group, error) {
+	host.ReportJoin(config.joinBox, host.Joining)
 	g, err := join(ctx, config)
 	if errors.Is(err, ErrEnded) {
-		host.ReportLate(config.lateBox)
+		host.ReportJoin(config.joinBox, host.TooLate)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("muster: cannot join: %w", err)
 	}
+	host.ReportJoin(config.joinBox, host.Joined)
 	return g, nil
 }
 

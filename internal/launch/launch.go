@@ -23,6 +23,8 @@ const (
 	reportFor = time.Second
 	// stopWithin is how long ranks have after a signal, before they are killed.
 	stopWithin = 5 * time.Second
+	// strandedEvery is how often the launcher looks for replacements that have nobody left to join.
+	strandedEvery = 200 * time.Millisecond
 )
 
 // Job is a program to run once per rank.
@@ -64,18 +66,18 @@ func (j Job) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r := &run{Job: j, group: group, exits: make(chan exit, j.Ranks), running: j.Ranks, ledger: newLedger(j.Ranks)}
+	r := &run{Job: j, group: group, exits: make(chan exit, j.Ranks), running: j.Ranks, ledger: newLedger(j.Ranks), boxes: make(map[int]*host.JoinBox)}
 	defer r.output.Wait()
 	defer group.kill()
 
 	r.Env = append(slices.Clip(j.Env),
 		fmt.Sprint("MUSTER_SIZE=", j.Ranks), "MUSTER_SEEDS="+seed, "MUSTER_SECRET="+secret, "MUSTER_LAUNCH="+options.Launch,
-		"MUSTER_LISTEN=", "MUSTER_ADVERTISE=", "MUSTER_LATE_BOX=")
+		"MUSTER_LISTEN=", "MUSTER_ADVERTISE=", "MUSTER_JOIN_BOX=")
 	if j.Replace {
 		r.Env = append(r.Env, "MUSTER_MAX_SIZE="+cmp.Or(host.Variable("MAX_SIZE"), strconv.Itoa(j.Ranks)))
 	}
 	for rank := range j.Ranks {
-		if _, err := r.start(rank, nil); err != nil {
+		if _, err := r.start(rank); err != nil {
 			return err
 		}
 	}
@@ -91,6 +93,8 @@ type run struct {
 	exits   chan exit
 	running int
 	ledger  *ledger
+	// boxes has one for each running rank, if ranks are replaced.
+	boxes map[int]*host.JoinBox
 }
 
 func (r *run) await(ctx context.Context) (first error) {
@@ -102,17 +106,27 @@ func (r *run) await(ctx context.Context) (first error) {
 		r.group.signal(signal)
 		kill = time.After(stopWithin)
 	}
+	look := time.NewTicker(strandedEvery)
+	defer look.Stop()
+	if !r.Replace {
+		look.Stop()
+	}
 	for cancelled := ctx.Done(); r.running > 0; {
 		select {
 		case e := <-r.exits:
 			r.running--
-			if r.Replace && kill == nil {
+			if e.join = r.closeBox(e.rank); r.Replace && kill == nil {
 				r.replace(e)
 			} else if e.failure != nil && first == nil {
 				first = e.failure
 				if !r.KeepGoing {
 					terminate = time.After(reportFor)
 				}
+			}
+		case <-look.C:
+			if r.stranded() {
+				r.ledger.deserted = true
+				r.group.signal(syscall.SIGKILL)
 			}
 		case signal := <-r.Signals:
 			stop(signal.(syscall.Signal))
@@ -134,7 +148,7 @@ func (r *run) await(ctx context.Context) (first error) {
 func (r *run) replace(e exit) {
 	again, news := r.ledger.enter(e, r.running)
 	if again {
-		if pid, err := r.restart(e.rank); err == nil {
+		if pid, err := r.start(e.rank); err == nil {
 			r.running++
 			news += fmt.Sprintf("; replaced by process %d", pid)
 		} else {
@@ -147,13 +161,13 @@ func (r *run) replace(e exit) {
 	}
 }
 
-func (r *run) restart(rank int) (pid int, err error) {
-	box, err := host.OpenLateBox()
-	if err != nil {
-		return 0, err
+// stranded reports whether the group has ended, and only replacements are left, waiting to be let in.
+// They cannot always tell, since to them the group may live on in members that they never met.
+func (r *run) stranded() bool {
+	for rank, box := range r.boxes {
+		if r.ledger.ranks[rank].replaced == nil || box.State() != host.Joining {
+			return false
+		}
 	}
-	if pid, err = r.start(rank, box); err != nil {
-		box.Close()
-	}
-	return pid, err
+	return r.ledger.formed
 }

@@ -31,29 +31,43 @@ type exit struct {
 	failure *ExitError
 	at      time.Time
 	lived   time.Duration
-	// late is set for a replacement that found the group ended.
-	late bool
+	join    host.JoinState
 }
 
-// start starts a process for a rank, whose end will come on r.exits. A replacement has a box.
-func (r *run) start(rank int, box *host.LateBox) (pid int, err error) {
+// start starts a process for a rank, whose end will come on r.exits.
+func (r *run) start(rank int) (pid int, err error) {
 	cmd := exec.Command(r.Command[0], r.Command[1:]...)
 	cmd.Env = slices.Concat(os.Environ(), r.Env, []string{fmt.Sprint("MUSTER_RANK=", rank)})
-	if box != nil {
-		cmd.Env = append(cmd.Env, "MUSTER_LATE_BOX="+box.Name())
+	if r.Replace {
+		box, err := host.OpenJoinBox()
+		if err != nil {
+			return 0, fmt.Errorf("cannot start rank %d: %w", rank, err)
+		}
+		r.boxes[rank], cmd.Env = box, append(cmd.Env, "MUSTER_JOIN_BOX="+box.Name())
 	}
 	if rank == 0 && r.Stdin != nil {
 		cmd.Stdin = r.Stdin
 	}
 	if err := r.startLabelled(cmd, rank); err != nil {
+		r.closeBox(rank)
 		return 0, fmt.Errorf("cannot start rank %d: %w", rank, err)
 	}
 	started := time.Now()
 	go func() {
 		failure := failureOf(rank, cmd.Wait())
-		r.exits <- exit{rank: rank, failure: failure, at: time.Now(), lived: time.Since(started), late: box != nil && box.Close()}
+		r.exits <- exit{rank: rank, failure: failure, at: time.Now(), lived: time.Since(started)}
 	}()
 	return cmd.Process.Pid, nil
+}
+
+// closeBox returns the last report of a rank's process.
+func (r *run) closeBox(rank int) (last host.JoinState) {
+	if box := r.boxes[rank]; box != nil {
+		last = box.State()
+		box.Close()
+		delete(r.boxes, rank)
+	}
+	return last
 }
 
 func (r *run) startLabelled(cmd *exec.Cmd, rank int) (err error) {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+
+	"github.com/muster/muster/internal/host"
 )
 
 const (
@@ -21,6 +23,8 @@ type ledger struct {
 	// finished is when a process first exited with 0, and finisher is its rank.
 	finished time.Time
 	finisher int
+	// formed is set once a process that had joined has ended, and deserted once all of those have.
+	formed, deserted bool
 	// suspect is set once a rank was given up on. The others may be failing for want of it.
 	suspect bool
 	// failed is the first failure that nothing made good. missed is the first kill that
@@ -39,8 +43,10 @@ func newLedger(ranks int) *ledger { return &ledger{ranks: make([]record, ranks)}
 // enter says whether to start the rank again, and gives a line for the user if there is news.
 func (l *ledger) enter(e exit, othersRunning int) (replace bool, news string) {
 	r := &l.ranks[e.rank]
+	l.formed = l.formed || e.join == host.Joined
+	late := l.deserted || e.join == host.TooLate || e.join == host.Joining && !l.finished.IsZero()
 	switch {
-	case e.late:
+	case late && r.replaced != nil:
 		l.leaveVacant(r.replaced)
 		return false, fmt.Sprintf("the group had ended before the new rank %d could join", e.rank)
 	case e.failure == nil:

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/muster/muster/internal/host"
 )
 
 func TestLedger(t *testing.T) {
@@ -20,7 +22,7 @@ func TestLedger(t *testing.T) {
 		return e
 	}
 	const killed = 137
-	late := func(rank int) event { e := end(rank, 1, false); e.late = true; return e }
+	late := func(rank int) event { e := end(rank, 1, false); e.join = host.TooLate; return e }
 	delayed := func(e event) event { e.at = e.at.Add(2 * finishingTakes); return e }
 	proven := func(e event) event { e.lived = provenAfter; return e }
 	times := func(count int, e event) []event { return slices.Repeat([]event{e}, count) }
