@@ -52,6 +52,8 @@ func (n *node) learn(agreed *messages.View) (entered bool) {
 	rank := membership.RankOf(agreed, n.Self.Id)
 	if entered = rank >= 0 && n.leaving == nil; entered {
 		n.enter(agreed, rank)
+	} else if n.world == nil {
+		n.Log.Info("found the group, and waiting to be let in", "size", len(agreed.Members), "view", agreed.Number)
 	}
 	n.releaseUpTo(agreed.Number)
 	return entered

@@ -15,13 +15,15 @@ import (
 
 func withMaxSize(size int) string { return fmt.Sprint("MUSTER_MAX_SIZE=", size) }
 
-// startSpare returns once a process has reached its seed, which only gossip's log shows.
-func startSpare(t *testing.T, env ...string) *process {
+// startUntil returns once a process has logged how far it has got.
+func startUntil(t *testing.T, logged string, env ...string) *process {
 	t.Helper()
 	p := startRank(t, stepSteadily, slices.Concat(env, []string{"MUSTER_LOG=debug"})...)
-	p.expect("memberlist: Initiating push/pull")
+	p.expect(logged)
 	return p
 }
+
+const seedReached, groupFound = "memberlist: Initiating push/pull", "found the group, and waiting to be let in"
 
 func isToldOfTheEnd(spare *process) {
 	spare.t.Helper()
@@ -37,7 +39,7 @@ func TestGroupGrowsToItsMaximumAndASpareTakesOver(t *testing.T) {
 		members = append(members, startRank(t, stepSteadily, env...))
 		awaitSize(members, 3)
 
-		spare := startSpare(t, env...)
+		spare := startUntil(t, groupFound, env...)
 		awaitSize(members, 3)
 		if len(spare.commits()) > 0 {
 			t.Error("a spare was admitted to a full group")
@@ -47,8 +49,7 @@ func TestGroupGrowsToItsMaximumAndASpareTakesOver(t *testing.T) {
 		members[0] = spare
 		awaitSize(members, 3)
 
-		unneeded := startSpare(t, env...)
-		awaitSize(members, 3)
+		unneeded := startUntil(t, groupFound, env...)
 		finishSteps(t, members, dead)
 		isToldOfTheEnd(unneeded)
 	})
@@ -146,10 +147,10 @@ func TestReplacementsLeaveNothingBehindInASurvivor(t *testing.T) {
 func TestGroupFormsThoughARankDiedWhileWaitingForIt(t *testing.T) {
 	t.Parallel()
 	env := append(introduce(t, 4, "shm"), withMaxSize(4))
-	dead := startSpare(t, append(env, withRank(3))...)
-	members := []*process{startSpare(t, append(env, withRank(2))...), startSpare(t, append(env, withRank(1))...)}
+	dead := startUntil(t, seedReached, append(env, withRank(3))...)
+	members := []*process{startUntil(t, seedReached, append(env, withRank(2))...), startUntil(t, seedReached, append(env, withRank(1))...)}
 	dead.kill()
-	members = append(members, startSpare(t, append(env, withRank(0))...))
+	members = append(members, startUntil(t, seedReached, append(env, withRank(0))...))
 	time.Sleep(300 * time.Millisecond) // Time to try several lists that hold the dead one.
 	members = append(members, startRank(t, stepSteadily, append(env, withRank(3))...))
 	awaitSize(members, 4)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -98,6 +99,9 @@ func TestOneRankOutlivesAllOthersOnItsHost(t *testing.T) {
 
 func TestStoppedRankIsEvictedAndToldSo(t *testing.T) {
 	t.Parallel()
+	var alongside sync.WaitGroup // All of these spend seconds waiting.
+	defer alongside.Wait()
+	alongside.Go(func() { t.Run("and catches up under RunSteps", evictedRankCatchesUp) })
 	overTransports(t, func(t *testing.T, transport string) {
 		ranks, victim := startWorking(t, 3, transport), map[string]int{"shm": 0, "tcp": 2}[transport]
 		stopped := time.Now()
@@ -112,8 +116,7 @@ func TestStoppedRankIsEvictedAndToldSo(t *testing.T) {
 	})
 }
 
-func TestEvictedRankCatchesUpByItself(t *testing.T) {
-	t.Parallel()
+func evictedRankCatchesUp(t *testing.T) {
 	ranks := startRanks(t, 3, "shm", stepSteadily)
 	awaitSize(ranks, 3)
 	ranks[0].signal(syscall.SIGSTOP)
