@@ -231,3 +231,24 @@ func TestSparesTakeOverInTurn(t *testing.T) {
 		}
 	}
 }
+
+func TestOneMembersDeadlineEndsOnlyItsOwnSteps(t *testing.T) {
+	simulate(t, 3, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
+		limited, cancel := sim.WithTimeout(ctx, pick(g, 0, time.Minute, time.Hour))
+		defer cancel()
+		var c counter
+		_, err := muster.RunSteps(limited, g, c.job(func() bool { return c.steps == 10 }, func(*muster.Group) error {
+			if g.Rank() == 1 && c.steps == 4 {
+				sim.Sleep(ctx, 2*time.Minute)
+			}
+			return nil
+		}))
+		if g.Rank() == 0 {
+			return failsAs[*muster.TimeoutError](err, "missing rank 1")
+		}
+		if err != nil || c.sum != 4*3+6*2 {
+			return fmt.Errorf("the sum is %d, %w", c.sum, err)
+		}
+		return nil
+	})
+}

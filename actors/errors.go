@@ -76,6 +76,8 @@ type TimeoutError struct {
 	Rank int
 	// Missing lists the ranks that had not made the call, or did not answer.
 	Missing []int
+	// inherited is set if this rank had time left.
+	inherited bool
 }
 
 func (e *TimeoutError) Error() string {
@@ -135,7 +137,7 @@ func (g *Group) errorFor(c *call) error {
 	case messages.Failure_PEER_LOST:
 		return lossError(name, f)
 	case messages.Failure_TIMEOUT:
-		return &TimeoutError{Call: name, Rank: int(f.Origin), Missing: ints(f.Ranks)}
+		return &TimeoutError{Call: name, Rank: int(f.Origin), Missing: ints(f.Ranks), inherited: c.request.ctx.Err() == nil}
 	}
 	err := &AbortError{Call: name, Rank: int(f.Origin), Reason: f.Reason}
 	if ctx := c.request.ctx; ctx.Err() != nil {

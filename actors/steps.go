@@ -80,7 +80,8 @@ func (g *Group) RunSteps(ctx context.Context, steps Steps) (*Group, error) {
 // worthRetrying picks the errors whose cause lies with another member. That one gets an error that is not.
 func worthRetrying(err error) bool {
 	_, aborted := errors.AsType[*AbortError](err)
-	return aborted || isLoss(err) || errors.Is(err, ErrStoreLost)
+	timeout, late := errors.AsType[*TimeoutError](err)
+	return aborted || late && timeout.inherited || isLoss(err) || errors.Is(err, ErrStoreLost)
 }
 
 func (s *stepper) publish() { s.group.node.steps.Store(new(s.stepsRun)) }
