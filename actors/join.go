@@ -66,5 +66,8 @@ func Join(ctx context.Context, w *env.World, config Config) (*Group, error) {
 		_ = n.close(100 * time.Millisecond) // Only long enough to pass the reason on.
 		return nil, err
 	}
+	// A caller is woken before the links are flushed. Were it to die at once, those who
+	// await its word that the view is agreed could not join. So let that turn end first.
+	n.do(func() {})
 	return g, nil
 }

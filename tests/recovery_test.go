@@ -125,3 +125,20 @@ func evictedRankCatchesUp(t *testing.T) {
 	awaitSize(ranks, 3)
 	finishSteps(t, ranks)
 }
+
+var dieAfterJoin = newScenario("die-after-join", func(ctx context.Context, g *muster.Group) error {
+	if g.Rank() == 0 {
+		_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+	}
+	return reportLoss(muster.Barrier(ctx, g))
+})
+
+// The others hear from rank 0 that the first view is agreed. It takes several tries to meet the race.
+func TestARankThatDiesRightAfterJoinFailsNoOtherJoin(t *testing.T) {
+	t.Parallel()
+	for range 20 {
+		for _, p := range startRanks(t, 7, "tcp", dieAfterJoin)[1:] {
+			p.expect(`^lost \[0\]`)
+		}
+	}
+}
