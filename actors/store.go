@@ -198,6 +198,9 @@ func (s *store) replied(from int, reply *messages.StoreReply) {
 	case reply.Lost:
 		c.finish(s.lostError(from))
 	case reply.Failure != nil:
+		if reply.Failure.Ranks == nil {
+			reply.Failure.Ranks = []int32{int32(from)}
+		}
 		s.view.whole.noteLoss(reply.Failure)
 		c.finish(lossError("store", reply.Failure))
 	case reply.Refusal != "":
@@ -216,8 +219,8 @@ func (s *store) lostError(asked int) error {
 			lost.Ranks = append(lost.Ranks, rank)
 		}
 	}
-	if lost.Ranks == nil {
-		return ErrStoreLost
+	if lost.Ranks == nil { // The holder left, and its handover did not get through.
+		lost.Ranks = []int{max(0, asked-1)}
 	}
 	return storeLostError{lost}
 }

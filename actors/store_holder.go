@@ -38,7 +38,8 @@ func (n *node) answerForOldStore(m storeFrom) {
 	answer := &messages.StoreTraffic{View: m.View}
 	switch {
 	case m.GetRequest() != nil:
-		answer.Body = &messages.StoreTraffic_Reply{Reply: &messages.StoreReply{Id: m.GetRequest().Id, Lost: true}}
+		failure := &messages.Failure{Cause: messages.Failure_PEER_LOST, MovedOn: true, Reason: wentOn} // The asker knows the rank.
+		answer.Body = &messages.StoreTraffic_Reply{Reply: &messages.StoreReply{Id: m.GetRequest().Id, Failure: failure}}
 	case m.GetHandover().GetLast():
 		answer.Body = &messages.StoreTraffic_Taken{Taken: true}
 	default:

@@ -93,3 +93,52 @@ func TestAMemberThatSleptThroughTheEndIsToldOfItsEvictionAndOfTheEnd(t *testing.
 		wantError(t, err, "process 1: ", muster.ErrEnded.Error())
 	}
 }
+
+func TestTheStoreOfAnOldViewNamesTheRankThatWentOn(t *testing.T) {
+	asleep := sim.Fault{Kind: sim.Pause, Processes: []int{4}, After: setUpTime, For: time.Minute}
+	var stale error
+	_, err := sim.Run(sim.Config{Ranks: 5, Faults: []sim.Fault{asleep}}, func(ctx context.Context, g *muster.Group) (err error) {
+		if sim.Sleep(ctx, 2*setUpTime); g.Rank() == 0 {
+			return nil
+		} else if g.Rank() == 4 {
+			sim.Sleep(ctx, time.Nanosecond) // It has now read that rank 0 left, and nothing more.
+			stale = g.Store().Set(ctx, "key", nil)
+			return nil
+		}
+		sim.Sleep(ctx, time.Second)
+		_, err = g.Next(ctx)
+		sim.Sleep(ctx, time.Hour)
+		return err
+	})
+	if _, lost := errors.AsType[*muster.PeerLostError](stale); err != nil || !lost {
+		t.Fatalf("the request gave %v, and the run %v", stale, err)
+	}
+}
+
+func TestAReceiveFromAnySourceFailsOnceARankIsLost(t *testing.T) {
+	// The message is lost with the link, though its send has succeeded.
+	reset := sim.Fault{Kind: sim.Reset, Processes: []int{2, 0}, After: setUpTime, Frames: 1}
+	_, err := sim.Run(sim.Config{Ranks: 3, Faults: []sim.Fault{reset}}, func(ctx context.Context, g *muster.Group) (err error) {
+		switch sim.Sleep(ctx, 2*setUpTime); g.Rank() {
+		case 0:
+			return muster.Recv(ctx, g, []int{0}, muster.AnySource, 0)
+		case 2:
+			_ = muster.Send(ctx, g, []int{2}, 0, 0)
+		}
+		_ = muster.Recv(ctx, g, []int{0}, g.Rank()-1, 1) // Each stays until the rank below has gone.
+		return nil
+	})
+	wantError(t, err, "process 0: muster: receive from any source: lost rank 2")
+}
+
+func TestARankThatAloneHasLostTheStoresHolderDoesNotWaitForAnHeir(t *testing.T) {
+	reset := sim.Fault{Kind: sim.Reset, Processes: []int{2, 0}, After: setUpTime}
+	_, err := sim.Run(sim.Config{Ranks: 3, Faults: []sim.Fault{reset}}, func(ctx context.Context, g *muster.Group) error {
+		if sim.Sleep(ctx, 2*setUpTime); g.Rank() == 2 {
+			return g.Store().Set(ctx, "key", nil)
+		}
+		sim.Sleep(ctx, time.Hour)
+		return nil
+	})
+	wantError(t, err, "process 2: muster: store: lost rank 0")
+}
