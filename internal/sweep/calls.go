@@ -2,6 +2,9 @@ package sweep
 
 import (
 	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
 	"hash/crc32"
 	"slices"
 
@@ -122,5 +125,34 @@ var gatherUnknown = collective{algorithms.AllGather, false, func(c *call) (all [
 }, func(ctx context.Context, c *call) error {
 	parts, err := muster.AllGatherV(ctx, c.g, c.src[:c.count*c.rank/c.size], c.options...)
 	c.dst = slices.Concat(parts...)
+	return err
+}}
+
+func (c *call) neighbour(by int) int { return (c.rank + c.size + by) % c.size }
+
+func fromPrevious(c *call) []int32 { return c.input(c.neighbour(-1), 0, c.count) }
+
+// passOn sends to the next rank, which may not say whom it expects.
+var passOn = collective{algorithms.Transfer, false, fromPrevious, func(ctx context.Context, c *call) error {
+	var sending muster.Work
+	from, tag := c.neighbour(-1), int(c.salt%3)
+	if c.salt%2 == 0 {
+		from = muster.AnySource
+	}
+	_ = muster.Send(ctx, c.g, c.src, c.neighbour(1), tag, muster.Async(&sending))
+	return errors.Join(muster.Recv(ctx, c.g, c.dst, from, tag), sending.Wait())
+}}
+
+// passThroughStore does the same by way of the store.
+var passThroughStore = collective{algorithms.Transfer, false, fromPrevious, func(ctx context.Context, c *call) error {
+	store := c.g.Store().WithPrefix(fmt.Sprint(c.salt, "/"))
+	value, _ := binary.Append(nil, binary.LittleEndian, c.src)
+	err := store.Set(ctx, fmt.Sprint(c.rank), value)
+	if err == nil {
+		value, err = store.Get(ctx, fmt.Sprint(c.neighbour(-1)))
+	}
+	if err == nil {
+		_, err = binary.Decode(value, binary.LittleEndian, c.dst)
+	}
 	return err
 }}

@@ -21,14 +21,20 @@ func (m *member) makeCalls(ctx context.Context, g *muster.Group, r *rand.Rand) e
 	if m.large() {
 		return m.makeCall(ctx, m.drawCall(g, r, &collectives[0]))
 	}
-	switch choice := r.IntN(12); {
+	switch choice := r.IntN(14); {
 	case choice == 0 && g.Size() > 1:
 		return m.disagree(ctx, g, r)
 	case choice == 1:
 		return m.makeCall(ctx, m.drawCall(g, r, &gatherUnknown))
-	case choice < 4:
-		return m.overlap(ctx, g, r)
+	case (choice == 2 || choice == 3) && m.leaver >= 0:
+		return nil // Neither a wait for a key nor one for any source can know that it was a leaver's to end.
+	case choice == 2:
+		return m.makeCall(ctx, m.drawCall(g, r, &passThroughStore))
+	case choice == 3 && g.Size() > 1:
+		return m.makeCall(ctx, m.drawCall(g, r, &passOn))
 	case choice < 6:
+		return m.overlap(ctx, g, r)
+	case choice < 8:
 		return m.makeCall(ctx, m.drawCall(g, r, &collectives[0]))
 	}
 	return m.makeCall(ctx, m.drawCall(g, r, &collectives[r.IntN(len(collectives))]))
