@@ -140,7 +140,7 @@ func (g *Group) matchWildcards() {
 			return fmt.Errorf("muster: %s: %w", anyReceive, contextError(r.ctx))
 		case g.Size() == 1:
 			return fmt.Errorf("muster: %s: %w", anyReceive, invalidError{errors.New("the group has no other rank")})
-		case g.view.changing:
+		case g.view.changing || g.bereaved():
 			return lossError(anyReceive, g.failureOfChange())
 		case len(g.goneList) == g.Size()-1:
 			return &PeerLostError{Call: anyReceive, Ranks: g.everyone.others(), Reason: g.gone[g.goneList[0]].Error()}

@@ -116,10 +116,9 @@ func (v *view) mourn(p *peer) {
 		if p.left || v.ending != nil || !slices.Contains(v.whole.members, p) {
 			return
 		}
-		if v.blame(p.Id, troubleOf(p)); !v.bereaved {
-			v.bereaved = true
-			v.node.send(v.store.pid, viewChanging{})
-		}
+		v.blame(p.Id, troubleOf(p))
+		v.bereaved = true
+		v.tellAll(viewChanging{})
 	}
 	if p.reached {
 		unlessLeft()
@@ -213,6 +212,11 @@ func (g *Group) refusal(call string) error {
 		return ErrClosed
 	}
 	return lossError(call, g.failureFrom(g.rank, g.view.ending))
+}
+
+// bereaved reports whether a rank of this group has died or lost its link, and with it whatever it had sent.
+func (g *Group) bereaved() bool {
+	return g.view.bereaved && slices.ContainsFunc(g.view.lost, func(id string) bool { return g.rankOf(id) >= 0 })
 }
 
 // failureOfChange is for a wait that names no rank.
