@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/asynkron/protoactor-go/actor"
 	"google.golang.org/protobuf/proto"
@@ -16,6 +17,8 @@ import (
 
 // ErrStoreLost is the error of a request to a store whose contents are gone.
 var ErrStoreLost = errors.New("muster: the store is lost: the member that held it died")
+
+const bereavedPatience = time.Second
 
 // store is a member's part in the view's key-value store. Rank 0 holds the contents at
 // first. A holder that leaves hands them to the next rank that is staying, and waits
@@ -50,6 +53,7 @@ type (
 		*messages.StoreTraffic
 	}
 	withdraw   struct{ *storeCall }
+	overdue    struct{ *storeCall }
 	closeStore struct{}
 )
 
@@ -96,13 +100,18 @@ func (s *store) Receive(ctx actor.Context) {
 	case *storeCall:
 		s.call(m)
 	case withdraw:
-		s.withdraw(m.storeCall)
+		s.giveUp(m.storeCall, fmt.Errorf("muster: store: waiting on rank %d: %w", m.asked, contextError(m.ctx)))
+	case overdue:
+		s.giveUp(m.storeCall, lossError("store", s.view.whole.failureOfChange()))
 	case storeFrom:
 		s.traffic(m)
 	case memberGone:
 		s.memberGone(slices.Index(s.members, m.peer))
 	case viewChanging:
 		s.failWaits()
+		for _, id := range slices.Sorted(maps.Keys(s.pending)) {
+			s.limit(s.pending[id])
+		}
 	case endGroup:
 		s.failPending(s.view.whole.refusal("store"))
 	case closeStore:
@@ -149,14 +158,27 @@ func (s *store) call(c *storeCall) {
 		s.lastID++
 		c.request.Id, c.asked, s.pending[s.lastID] = s.lastID, s.asked, c
 		s.ask(c.asked, c.request)
+		s.limit(c)
 	}
 }
 
-func (s *store) withdraw(c *storeCall) {
+// limit bounds a request once this member has lost another. If that was the holder, the
+// next rank may still see it alive, and would keep the request for a handover that never comes.
+func (s *store) limit(c *storeCall) {
+	if s.view.bereaved {
+		s.node.Clock.After(bereavedPatience, func() {
+			if s.pending[c.request.Id] == c {
+				s.node.send(s.pid, overdue{c})
+			}
+		})
+	}
+}
+
+func (s *store) giveUp(c *storeCall, err error) {
 	if id := c.request.Id; s.pending[id] == c {
 		delete(s.pending, id)
 		s.ask(c.asked, &messages.StoreRequest{Id: id, Verb: messages.StoreRequest_CANCEL})
-		c.finish(fmt.Errorf("muster: store: waiting on rank %d: %w", c.asked, contextError(c.ctx)))
+		c.finish(err)
 	}
 }
 
