@@ -207,6 +207,11 @@ func (s *Succession) hear(from string, m *messages.Change) {
 		s.checkPassedOver(m)
 		if m.Proposal != nil {
 			s.acceptedBallot, s.accepted = m.Ballot, s.shareMembers(m.Proposal)
+			for rank, member := range m.Proposal.Members {
+				if SeatOf(m.Proposal, rank).Since == m.Proposal.Number {
+					s.watch(member)
+				}
+			}
 		}
 	}
 }
@@ -245,8 +250,12 @@ func (s *Succession) takeStanding(from string, standing *messages.Standing) {
 func (s *Succession) consider(m *messages.Member) {
 	if indexOf(s.candidates, m.Id) < 0 && RankOf(s.view, m.Id) < 0 && !s.unreachable(m.Id) && len(s.candidates) < MaxSize {
 		s.candidates = append(s.candidates, m)
+		s.watch(m)
 	}
 }
+
+// watch gets hold of a newcomer's will, which can be done only while it lives. Gossip may not have found it yet.
+func (s *Succession) watch(m *messages.Member) { s.rules.Exited(m) }
 
 // prove looks for proof that some ranks have exited.
 func (s *Succession) prove(ranks []int32) {

@@ -101,7 +101,7 @@ func hasExited(id string) bool {
 }
 
 func (w *Wills) read(m *messages.Member) (will uint64, exited bool) {
-	if !w.isNear(m) || !hasExited(m.Id) {
+	if w.watch(m); !w.isNear(m) || !hasExited(m.Id) {
 		return 0, false
 	}
 	if memory := w.others[m.Id]; memory != nil {

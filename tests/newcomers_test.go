@@ -1,12 +1,15 @@
 package tests
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -155,4 +158,20 @@ func TestGroupFormsThoughARankDiedWhileWaitingForIt(t *testing.T) {
 	members = append(members, startRank(t, stepSteadily, append(env, withRank(3))...))
 	awaitSize(members, 4)
 	finishSteps(t, members)
+}
+
+var dieWithRankZero = newScenario("die-with-rank-zero", func(context.Context, *muster.Group) error {
+	return errors.Join(syscall.Kill(parameter("RANK_ZERO"), syscall.SIGKILL), syscall.Kill(os.Getpid(), syscall.SIGKILL))
+})
+
+// The survivor needs the will of a member that it has only just heard of.
+func TestSurvivorOutlivesRankZeroAndANewcomerAtOnce(t *testing.T) {
+	t.Parallel()
+	overTransports(t, func(t *testing.T, transport string) {
+		env := append(introduce(t, 2, transport), withMaxSize(3))
+		dead, survivor := startRank(t, stepSteadily, append(env, withRank(0))...), startRank(t, stepSteadily, append(env, withRank(1))...)
+		awaitSize([]*process{dead, survivor}, 2)
+		startRank(t, dieWithRankZero, append(env, with("RANK_ZERO", dead.cmd.Process.Pid))...).exits(signalled)
+		awaitSize([]*process{survivor}, 1)
+	})
 }

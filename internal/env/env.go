@@ -48,6 +48,7 @@ type Discovery interface {
 	// the member leaves or exits. Any of the view's members that is silent is reported anew.
 	Settle(*messages.View)
 	// Exited reports whether a member on this host is known to have exited, and its will, or zero if that is unknown.
+	// A will is known if the member was alive when it was found, settled on or asked about.
 	Exited(*messages.Member) (will uint64, exited bool)
 	// Obstacle says what keeps the search from going on, if anything does.
 	Obstacle() error
