@@ -21,9 +21,9 @@ type discovery struct {
 	*process
 	handler env.DiscoveryHandler
 	// beliefs holds what this process was last told of each other.
-	beliefs  []belief
-	lastNews time.Duration
-	view     *messages.View
+	beliefs             []belief
+	lastNews, settledAt time.Duration
+	view                *messages.View
 	// heardByAll says that the process has left, and that no notice of it was lost.
 	heardByAll bool
 }
@@ -34,6 +34,8 @@ const (
 	unheardOf belief = iota
 	present
 	silent
+	// doubted is a silent member of a new view, which is to be reported again.
+	doubted
 )
 
 func (d *discovery) Obstacle() error { return nil }
@@ -124,7 +126,7 @@ func (d *discovery) reconsider(p *process) {
 	switch since, missed := d.misses(p); {
 	case !missed && *believed != present:
 		d.find(d.upTo(rumourTime), p)
-	case missed && *believed == present && d.now-since >= silenceTime:
+	case missed && *believed == present && d.now-since >= silenceTime, *believed == doubted && d.now-d.settledAt >= silenceTime:
 		*believed = silent
 		d.tell(d.upTo(rumourTime), func() { d.handler.Silent(p.member.Id) })
 	}
@@ -132,14 +134,17 @@ func (d *discovery) reconsider(p *process) {
 
 func (d *discovery) Settle(view *messages.View) {
 	d.view = d.agree(view)
-	doubted := false
+	doubts := false
 	for _, m := range view.Members {
 		p := d.processWith(m.Id)
-		if _, missed := d.misses(p); missed || *d.beliefIn(p) == unheardOf {
-			*d.beliefIn(p), doubted = present, doubted || missed
+		switch _, missed := d.misses(p); {
+		case missed && *d.beliefIn(p) != present:
+			*d.beliefIn(p), doubts = doubted, true
+		case *d.beliefIn(p) == unheardOf:
+			*d.beliefIn(p) = present
 		}
 	}
-	if doubted {
+	if d.settledAt = d.now; doubts {
 		d.later(silenceTime, d.spreadNews)
 	}
 }

@@ -9,8 +9,8 @@ import (
 // So they overlap, and land in each other's recovery.
 
 const (
-	// longestGap ends the wait for a moment that does not come.
-	longestGap = 20 * time.Second
+	// longestGap ends the wait for a moment that does not come. It outlasts every timeout.
+	longestGap = 13 * time.Second
 	// longestFault outlasts gossip's patience, a dial and a link that is cut off.
 	longestFault = 30 * time.Second
 )

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -54,6 +55,9 @@ func (f *simFlags) run(cmd *cobra.Command, _ []string) error {
 		return fmt.Errorf("--ranks is %d, and must be from 1 to %d", f.ranks, membership.MaxSize)
 	case f.seeds > 1 && (f.trace || f.timeline != ""):
 		return errors.New("--trace and --timeline show one seed; leave --seeds out")
+	}
+	if f.ranks <= 32 && os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(600) // Little is live and all soon is garbage, so the default spends a third of the time collecting.
 	}
 	options := sweep.Options{Ranks: f.ranks}
 	if f.trace {
