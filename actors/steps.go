@@ -93,7 +93,9 @@ func (s *stepper) runInView(ctx context.Context) error {
 	if !needy && s.prepared && s.steps < verdict.Steps {
 		s.Commit()
 	}
-	s.stepsRun = stepsRun{view: g.view.Number, steps: verdict.Steps, hasState: !needy}
+	// One that comes back may have missed nothing. Before the first step, though, states can differ.
+	current := s.hasState && s.steps == verdict.Steps && s.steps > 0
+	s.stepsRun = stepsRun{view: g.view.Number, steps: verdict.Steps, hasState: !needy || current}
 	s.publish()
 	if verdict.Donor < 0 {
 		return ErrStateLost
@@ -153,7 +155,7 @@ func (s *stepper) vote(ctx context.Context) (vacancy bool, err error) {
 func (s *stepper) shareState(ctx context.Context, verdict membership.Verdict) (err error) {
 	r := &Request{Arguments: Arguments{label: "copy of the state", Op: algorithms.Broadcast, Type: kernels.Uint8}}
 	r.MaxBytes, r.Allocate = math.MaxInt, func(counts []int) ([]byte, error) { return make([]byte, counts[0]), nil }
-	if s.hasState {
+	if s.group.rank == verdict.Donor {
 		if r.Src, err = s.Save(); err != nil {
 			return fmt.Errorf("muster: cannot save the state: %w", err)
 		}

@@ -142,3 +142,29 @@ func TestARankThatAloneHasLostTheStoresHolderDoesNotWaitForAnHeir(t *testing.T) 
 	})
 	wantError(t, err, "process 2: muster: store: lost rank 0")
 }
+
+func TestAMemberThatComesBackWithTheNewestStateKeepsItIfTheDonorsDie(t *testing.T) {
+	diaries, paused := make([]diary, 5), false
+	_, err := sim.Run(sim.Config{Ranks: 3, Member: muster.Config{MinSize: 3, MaxSize: 3}}, func(ctx context.Context, g *muster.Group) error {
+		process := sim.Process(ctx)
+		d := &diaries[process]
+		d.during = func(ctx context.Context, _ *muster.Group) error {
+			if process == 2 && len(d.steps) == 2 && !paused {
+				paused = true
+				sim.Inject(ctx, sim.Fault{Kind: sim.Pause, Processes: []int{2}, For: time.Minute})
+			}
+			return nil
+		}
+		d.saving = func() {
+			if process == 0 && paused {
+				sim.Sleep(ctx, time.Second)
+				sim.Inject(ctx, sim.Fault{Kind: sim.Restart, Processes: []int{0, 1}, For: time.Second})
+			}
+		}
+		_, err := d.run(ctx, g, 4)
+		return err
+	})
+	if steps := agree(t, diaries); err != nil || len(steps) != 4 {
+		t.Fatalf("steps %v: %v", steps, err)
+	}
+}
