@@ -28,6 +28,8 @@ type peer struct {
 	announced bool
 	// left is for good, unlike gone.
 	left bool
+	// wasGone says that it was lost to an earlier view. It may not know, and write to a link that is closed here.
+	wasGone bool
 	// farewells counts the rails on which the member has said that it leaves, of the rails on which it will.
 	farewells, rails int
 }
@@ -119,7 +121,7 @@ func (n *node) startAfresh(members []*peer) {
 	n.peerList = slices.DeleteFunc(n.peerList, func(p *peer) bool {
 		evicted := !staying[p] && n.world != nil && slices.Contains(n.world.members, p)
 		if !p.left {
-			p.gone, p.announced = nil, false
+			p.wasGone, p.gone, p.announced = p.wasGone || p.gone != nil, nil, false
 			for _, l := range p.links {
 				if l.forgiven = l.doomed || evicted; l.forgiven {
 					l.hangUp(errors.New("was given up in the last view"))

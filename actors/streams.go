@@ -144,6 +144,12 @@ func (g *Group) matchWildcards() {
 			return lossError(anyReceive, g.failureOfChange())
 		case len(g.goneList) == g.Size()-1:
 			return &PeerLostError{Call: anyReceive, Ranks: g.everyone.others(), Reason: g.gone[g.goneList[0]].Error()}
+		default:
+			for _, rank := range g.goneList {
+				if moved, ok := errors.AsType[movedOn](g.gone[rank]); ok {
+					return lossError(anyReceive, g.failureFrom(rank, moved.Ending))
+				}
+			}
 		}
 		return nil
 	})
@@ -166,10 +172,17 @@ func (g *Group) oldestSender(tag int) int {
 // watchOneSender makes sure of hearing when the last possible sender goes. One link is
 // enough: if that rank goes, the next is watched. The inquiry is about a call that nobody
 // makes, and matters only for the answer of a member that has closed the group.
+// Ranks that may have sent into a closed link are all asked, since only they can know.
 func (g *Group) watchOneSender() {
+	inquiry := &messages.CallReport{Stream: unusedStream, State: messages.CallReport_ABSENT, Inquiry: true}
+	for rank := 0; g.watched < 0 && rank < g.Size(); rank++ {
+		if g.members[rank].wasGone {
+			g.sendReport(rank, inquiry)
+		}
+	}
 	for g.watched < 0 || g.watched < g.Size() && (g.watched == g.rank || g.gone[g.watched] != nil) {
 		if g.watched++; g.watched < g.Size() && g.watched != g.rank {
-			g.sendReport(g.watched, &messages.CallReport{Stream: unusedStream, State: messages.CallReport_ABSENT, Inquiry: true})
+			g.sendReport(g.watched, inquiry)
 		}
 	}
 }

@@ -168,3 +168,27 @@ func TestAMemberThatComesBackWithTheNewestStateKeepsItIfTheDonorsDie(t *testing.
 		t.Fatalf("steps %v: %v", steps, err)
 	}
 }
+
+func TestAReceiveFromAnySourceHearsOfALinkThatItsSenderHeldOpenTooLong(t *testing.T) {
+	// On some seeds rank 1 gives the link up first, and rank 2 sends into it in the next view.
+	stall := sim.Fault{Kind: sim.Stall, Processes: []int{1, 2}, After: setUpTime, For: 11 * time.Second}
+	for seed := range uint64(16) {
+		_, err := sim.Run(sim.Config{Seed: seed, Ranks: 3, Faults: []sim.Fault{stall}, Limit: time.Hour}, func(ctx context.Context, g *muster.Group) error {
+			err := muster.Barrier(ctx, g, muster.Algorithm("exchange"))
+			if err = errors.Join(err, g.AwaitChange(ctx)); err == nil {
+				g, err = g.Next(ctx)
+			}
+			if g.Rank() == 1 {
+				_ = muster.Recv(ctx, g, []int{0}, muster.AnySource, 0)
+				return err
+			} else if g.Rank() == 2 {
+				_ = muster.Send(ctx, g, []int{2}, 1, 0)
+			}
+			_ = muster.Recv(ctx, g, []int{0}, 1-g.Rank()/2, 1) // Rank 0 stays until 1 has gone, and 2 until 0 has.
+			return err
+		})
+		if err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+	}
+}
