@@ -112,26 +112,35 @@ func (n *node) announceIfDrained(p *peer) {
 	}
 }
 
-// startAfresh forgets what went wrong with the members of a new view, and drops those that it leaves out.
+// startAfresh forgets what went wrong with the members of a new view, and hangs up on those that it leaves out.
 func (n *node) startAfresh(members []*peer) {
-	staying := make(map[*peer]bool, len(members))
-	for _, p := range members {
-		staying[p] = true
-	}
-	n.peerList = slices.DeleteFunc(n.peerList, func(p *peer) bool {
-		evicted := !staying[p] && n.world != nil && slices.Contains(n.world.members, p)
-		if !p.left {
-			p.wasGone, p.gone, p.announced = p.wasGone || p.gone != nil, nil, false
-			for _, l := range p.links {
-				if l.forgiven = l.doomed || evicted; l.forgiven {
-					l.hangUp(errors.New("was given up in the last view"))
-				}
+	for _, p := range n.peerList {
+		if p.left {
+			continue
+		}
+		p.wasGone, p.gone, p.announced = p.wasGone || p.gone != nil, nil, false
+		evicted := len(p.links) > 0 && n.world != nil && !slices.Contains(members, p) && slices.Contains(n.world.members, p)
+		for _, l := range p.links {
+			if l.forgiven = l.doomed || evicted; l.forgiven {
+				l.hangUp(errors.New("was given up in the last view"))
 			}
 		}
-		if staying[p] || len(p.links) > 0 {
-			return false
+	}
+}
+
+// dropStrangers keeps the records of only those that have a link, or are in the last view entered.
+func (n *node) dropStrangers() {
+	members := make(map[*peer]bool)
+	if n.world != nil {
+		for _, p := range n.world.members {
+			members[p] = true
 		}
-		delete(n.peers, p.Id)
-		return true
+	}
+	n.peerList = slices.DeleteFunc(n.peerList, func(p *peer) bool {
+		stranger := !members[p] && len(p.links) == 0
+		if stranger {
+			delete(n.peers, p.Id)
+		}
+		return stranger
 	})
 }

@@ -56,6 +56,7 @@ func (n *node) learn(agreed *messages.View) (entered bool) {
 		n.Log.Info("found the group, and waiting to be let in", "size", len(agreed.Members), "view", agreed.Number)
 	}
 	n.releaseUpTo(agreed.Number)
+	n.dropStrangers()
 	return entered
 }
 

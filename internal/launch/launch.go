@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -74,7 +75,7 @@ func (j Job) Run(ctx context.Context) error {
 		fmt.Sprint("MUSTER_SIZE=", j.Ranks), "MUSTER_SEEDS="+seed, "MUSTER_SECRET="+secret, "MUSTER_LAUNCH="+options.Launch,
 		"MUSTER_LISTEN=", "MUSTER_ADVERTISE=", "MUSTER_JOIN_BOX=")
 	if j.Replace {
-		r.Env = append(r.Env, "MUSTER_MAX_SIZE="+cmp.Or(host.Variable("MAX_SIZE"), strconv.Itoa(j.Ranks)))
+		r.Env = append(r.Env, "MUSTER_MAX_SIZE="+cmp.Or(strings.TrimLeft(host.Variable("MAX_SIZE"), "0"), strconv.Itoa(j.Ranks)))
 	}
 	for rank := range j.Ranks {
 		if _, err := r.start(rank); err != nil {
