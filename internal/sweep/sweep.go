@@ -30,7 +30,7 @@ const (
 	// Unformed follows a fault during set-up.
 	Unformed Ending = "unformed"
 	// Stopped follows the loss of a quorum, of the minimum size, or of all who held the state.
-	// Faults are drawn to avoid that, but a view that is already on its way can still bring it about.
+	// Faults are drawn to avoid that, but a failed Join, a leave, or a view that is on its way can still bring it about.
 	Stopped Ending = "stopped"
 	Failed  Ending = "failed"
 )
