@@ -52,23 +52,21 @@ func (s *Succession) search() {
 // heard of. Every member of its view must have exited. If their wills name a later view, its hash
 // must show that it held nobody else.
 func (s *Succession) hasEnded() bool {
-	last := &messages.View{}
-	var lastWill uint64
+	wills := make(map[string]uint64)
 	for _, m := range s.view.GetMembers() {
-		will := s.exits[m.Id]
 		if m.Id == s.self.Id {
 			continue
-		} else if will == 0 {
-			will, _ = s.rules.Exited(m)
 		}
-		switch {
-		case will == 0:
+		if wills[m.Id] = s.exits[m.Id]; wills[m.Id] == 0 {
+			wills[m.Id], _ = s.rules.Exited(m)
+		}
+		if wills[m.Id] == 0 {
 			return false
-		case will > lastWill:
-			lastWill, last = will, &messages.View{Number: numberIn(will), Members: []*messages.Member{m}}
-		case will == lastWill:
-			last.Members = append(last.Members, m)
 		}
 	}
-	return lastWill != 0 && (last.Number <= s.view.Number || WillOf(last) == lastWill)
+	if len(wills) == 0 {
+		return false
+	}
+	number, allExited := s.lastWilled(wills)
+	return number <= s.view.Number || allExited
 }

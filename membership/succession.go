@@ -321,21 +321,29 @@ func (s *Succession) followOrLead() {
 	s.lead()
 }
 
-// checkPassedOver takes the request of a leader with no quorum, who has found the view that a will names
-// among nobody's proposals. That view may still hold this member. It does not matter only if there
-// has been another since, or if all who could tell of it have exited.
+// checkPassedOver takes the request of a leader with no quorum. The next view, which a will
+// names, may hold this member, so its hash must show that it does not, or there must have been another since.
 func (s *Succession) checkPassedOver(request *messages.Change) {
-	var latest uint32
-	exited := make(map[string]bool)
-	for _, exit := range request.Standing.GetExits() {
-		latest, exited[exit.Member] = max(latest, numberIn(exit.Will)), true
+	if request.Missing == nil || s.toldEvicted {
+		return
 	}
-	couldTell := slices.ContainsFunc(request.Missing, func(rank int32) bool {
-		return rank < 0 || int(rank) >= len(s.view.Members) || !exited[s.view.Members[rank].Id]
-	})
-	if request.Missing != nil && !s.toldEvicted && (latest > s.view.Number+1 || latest > s.view.Number && !couldTell) {
+	wills := make(map[string]uint64)
+	for _, exit := range request.Standing.GetExits() {
+		wills[exit.Member] = exit.Will
+	}
+	if number, allExited := s.lastWilled(wills); number > s.view.Number+1 || number > s.view.Number && allExited {
 		s.tellEvicted()
 	}
+}
+
+// lastWilled numbers the latest view that the wills of this one's members name, and reports whether it held only those who name it.
+func (s *Succession) lastWilled(wills map[string]uint64) (number uint32, allExited bool) {
+	var latest uint64
+	for _, m := range s.view.Members {
+		latest = max(latest, wills[m.Id])
+	}
+	naming := slices.DeleteFunc(slices.Clone(s.view.Members), func(m *messages.Member) bool { return wills[m.Id] != latest })
+	return numberIn(latest), WillOf(&messages.View{Number: numberIn(latest), Members: naming}) == latest
 }
 
 // superseded reports whether a member that has exited knew of a later view.

@@ -192,3 +192,31 @@ func TestAReceiveFromAnySourceHearsOfALinkThatItsSenderHeldOpenTooLong(t *testin
 		}
 	}
 }
+
+func TestNobodyIsToldOfEvictionFromAViewThatOnlyANewcomerKnows(t *testing.T) {
+	// Rank 2 is cut off at some frame. At one, it has promised, and misses the proposal.
+	atEachFrame(t, func(frame int) bool {
+		var wrong error
+		config := sim.Config{Ranks: 3, Member: muster.Config{MaxSize: 4}, Faults: []sim.Fault{
+			{Kind: sim.Spare, Processes: []int{0}, After: setUpTime},
+			{Kind: sim.Partition, Processes: []int{2}, After: 2 * setUpTime, Frames: frame, For: time.Minute},
+			{Kind: sim.Crash, Processes: []int{0, 1}, After: 30 * time.Second},
+		}}
+		result, _ := sim.Run(config, func(ctx context.Context, g *muster.Group) (err error) {
+			if sim.Process(ctx) < 3 {
+				sim.Sleep(ctx, 2200*time.Millisecond)
+				if _, err = g.Next(ctx); errors.Is(err, muster.ErrEvicted) {
+					if g, _ = g.Next(ctx); g.View().Number == 2 {
+						wrong = err
+					}
+				}
+			}
+			sim.Sleep(ctx, 90*time.Second)
+			return nil
+		})
+		if wrong != nil {
+			t.Fatalf("frame %d: %v", frame, wrong)
+		}
+		return result.Faults == 3 && frame < 40
+	})
+}
