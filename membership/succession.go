@@ -141,6 +141,7 @@ func (s *Succession) Silent(id string) Effects {
 func (s *Succession) Broken(id string, connected bool) Effects {
 	s.candidates = without(s.candidates, id)
 	s.contacts.of(id).broke(connected)
+	s.prove([]int32{int32(RankOf(s.view, id))}) // That is quicker than dialing twice.
 	return s.step()
 }
 

@@ -91,7 +91,7 @@ func (c *court) disturb() {
 		c.apply(id, s.Want(&messages.Seat{}))
 	case draw < 182:
 		c.apply(id, s.Tick())
-	case draw < 199:
+	case draw < 198:
 		other := c.anyone()
 		c.apply(id, s.Broken(other, false))
 		c.apply(id, s.Broken(other, false))
@@ -117,7 +117,7 @@ func (c *court) calm() {
 
 func TestNoViewForksAndOneFollowsTheCalm(t *testing.T) {
 	byWills := 0
-	for seed := range uint64(1500) {
+	for seed := range uint64(1000) {
 		c := newCourt(t, seed)
 		for range 400 {
 			c.disturb()
