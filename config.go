@@ -7,13 +7,16 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
 
 	"github.com/asynkron/protoactor-go/actor"
 
+	"github.com/muster/muster/actors"
 	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/device"
 	"github.com/muster/muster/internal/host"
 	"github.com/muster/muster/membership"
 )
@@ -74,6 +77,8 @@ type Config struct {
 	// Profile is the path of a file from `muster tune`.
 	Profile string
 
+	// Devices are the accelerators whose memory this member's calls may use. Close them after the group.
+	Devices []device.Device
 	// RailAddresses are IP addresses of this host that the rails are dealt over.
 	RailAddresses []string
 	// JoinTimeout bounds Join, and how long Next waits with no quorum or too few members.
@@ -101,6 +106,10 @@ func (c *Config) hostOptions() (host.Options, error) {
 		Size: cmp.Or(c.Size, 1), MaxSize: c.MaxSize, Rank: c.Rank, Seeds: c.Seeds, Listen: c.Listen, Advertise: c.Advertise,
 		Job: c.Job, Launch: c.launch, Secret: c.Secret, Log: c.Logger,
 	}
+	if slices.Contains(c.Devices, nil) {
+		return o, errors.New("one of the devices is nil")
+	}
+	o.Devices = actors.Summarize(c.Devices)
 	var badLinks error
 	o.SharedMemory, o.Encryption, badLinks = host.ParseLinks(c.Transport, c.TLS)
 	for _, address := range c.RailAddresses {

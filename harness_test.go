@@ -37,6 +37,12 @@ func simulate(t *testing.T, ranks int, config muster.Config, p program) {
 // live runs a program on real links, with a goroutine for each rank.
 func live(t *testing.T, ranks int, config muster.Config, p program) {
 	t.Helper()
+	liveEach(t, ranks, config, func(*muster.Config) {}, p)
+}
+
+// liveEach lets each member's settings differ.
+func liveEach(t *testing.T, ranks int, config muster.Config, adjust func(*muster.Config), p program) {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	defer cancel()
 	config.Size, config.Secret = ranks, testSecret
@@ -50,7 +56,9 @@ func live(t *testing.T, ranks int, config muster.Config, p program) {
 	var running sync.WaitGroup
 	for i := range errs {
 		running.Go(func() {
-			g, err := muster.Join(ctx, config)
+			own := config
+			adjust(&own)
+			g, err := muster.Join(ctx, own)
 			if errs[i] = err; err == nil {
 				if err = errors.Join(p(ctx, g), g.Close()); err != nil {
 					errs[i] = fmt.Errorf("rank %d: %w", g.Rank(), err)

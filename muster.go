@@ -20,6 +20,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/muster/muster/actors"
@@ -82,7 +83,7 @@ func join(ctx context.Context, config Config) (*Group, error) {
 	}
 	m := &member{history: gateway.NewHistory(), served: world.Clients != nil, system: config.ActorSystem, fronts: make(map[*Group]*gateway.Front)}
 	g, err := m.wrap(actors.Join(ctx, world, actors.Config{
-		Job: config.Job, Settings: tuning, Hierarchy: config.Hierarchy,
+		Job: config.Job, Settings: tuning, Hierarchy: config.Hierarchy, Devices: slices.Clone(config.Devices),
 		MinSize: config.MinSize, MaxSize: config.MaxSize, AllowMinority: config.AllowMinority,
 		JoinTimeout: limit, CloseTimeout: cmp.Or(config.CloseTimeout, DefaultCloseTimeout), Log: config.Logger,
 	}))

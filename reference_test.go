@@ -59,6 +59,8 @@ type spec struct {
 	// unequal draws counts; unknown lets the call find them out, where it can.
 	unequal, unknown, inPlace bool
 	salt                      uint32
+	// on, if set, holds the buffers.
+	on *accelerator
 }
 
 func drawSpec(r *rand.Rand, op algorithms.Operation, size, count int) spec {
@@ -150,6 +152,12 @@ func prepare[T muster.Element](g *muster.Group, s spec, a arithmetic[T]) trial {
 	if s.op.Writes(g.Rank(), s.root) || s.op == algorithms.Transfer {
 		copy(final[dstAt:], want)
 	}
+	hostDst, fetch := dst, func() error { return nil }
+	if s.on != nil {
+		var moved []T
+		moved, fetch = moveTo(s.on, arena)
+		src, dst = moved[srcAt:][:len(input)], moved[dstAt:][:len(want)]
+	}
 	var parts [][]T
 	var sent muster.Work
 	return trial{
@@ -174,9 +182,9 @@ func prepare[T muster.Element](g *muster.Group, s spec, a arithmetic[T]) trial {
 			if s.op == algorithms.Transfer {
 				err = sent.Wait()
 			}
-			if parts != nil {
-				err = equal(series(s.size, func(r int) int { return len(parts[r]) }), s.shares(0))
-				copy(dst, slices.Concat(parts...))
+			if err = errors.Join(err, fetch()); parts != nil {
+				err = errors.Join(err, equal(series(s.size, func(r int) int { return len(parts[r]) }), s.shares(0)))
+				copy(hostDst, slices.Concat(parts...))
 			}
 			if err = errors.Join(err, equal(arena, final)); err != nil {
 				return fmt.Errorf("%+v on %T: %w", s, a.guard, err)

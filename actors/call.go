@@ -33,6 +33,7 @@ type call struct {
 	lengths []byte
 	learned []int
 	worker  *collective
+	offload *offload // nil for host memory
 	// early holds packets for a job that has not started.
 	early []*env.Packet
 	// arrival orders the calls that peers have begun first.
@@ -52,7 +53,7 @@ type call struct {
 }
 
 func (c *call) stats() Stats {
-	s := Stats{Sequence: c.sequence + 1, Steps: c.steps, BytesSent: c.sent, BytesReceived: c.received, Peer: c.request.Peer}
+	s := Stats{Sequence: c.sequence + 1, Steps: c.steps, BytesSent: c.sent, BytesReceived: c.received, Peer: c.request.Peer, Workspace: c.offload.workspace()}
 	if p := c.job.plan; c.plan != nil {
 		s.Algorithm, s.ChosenBy, s.Estimate, s.Channels, s.Rails = p.Algorithm.Name, string(p.Source), p.Estimate, p.Channels, p.Rails
 	}
@@ -109,7 +110,7 @@ func (t *callTable) remove(c *call) {
 	for _, p := range c.early {
 		p.Release()
 	}
-	c.early, c.job = c.early[:0], nil
+	c.early, c.job, c.offload = c.early[:0], nil, nil
 	c.request, c.failure, c.cause, c.talk, c.ticks, c.digest = nil, nil, nil, nil, 0, 0
 	c.steps, c.sent, c.received, c.charged, c.flowing = 0, 0, 0, 0, false
 	t.free.Put(c)

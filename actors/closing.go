@@ -49,6 +49,7 @@ func (n *node) close(limit time.Duration) error {
 	e := &errand{node: n, limit: limit}
 	e.begin = func() { n.tell(leave{e}) }
 	defer n.Close()
+	defer n.freeDevices()
 	return e.close()
 }
 
@@ -87,7 +88,7 @@ func (n *node) groupsClosed() bool {
 }
 
 func (n *node) leaveLinks() {
-	if !n.groupsClosed() || n.parting {
+	if !n.groupsClosed() || n.parting || !n.devicesAreQuiet() {
 		return
 	}
 	n.parting = true // From here on the member decides nothing, so its will is final.
@@ -111,6 +112,13 @@ func (n *node) cutLeaveShort() {
 			n.leaving.err = errors.Join(n.leaving.err, fmt.Errorf("rank %d did not take the store over", n.store.heir))
 			n.send(n.store.pid, abandonCalls{})
 		}
+		n.Clock.After(lastWords, func() { n.tell(leaveIsLate{}) })
+		return
+	}
+	if !n.parting {
+		n.leaving.err = errors.Join(n.leaving.err, errors.New("peers were still reading this rank's device memory"))
+		n.forgotten = true
+		n.settleLoans(nil)
 		n.Clock.After(lastWords, func() { n.tell(leaveIsLate{}) })
 		return
 	}

@@ -37,7 +37,11 @@ type collective struct {
 	peers        []peerState
 	// sending is the frame being given to a link, until the link gives it back.
 	sending  *env.Outgoing
-	inFlight int // frames that the links have not given back
+	inFlight int // frames that the links have not given back, and work that a device has not
+
+	// offload is nil for a job on host memory. Otherwise held is 1, for each lane's extra first step.
+	offload *offload
+	held    int32
 
 	steps, sent, received int
 
@@ -88,6 +92,8 @@ func (c *collective) Receive(ctx actor.Context) {
 		c.returned(m)
 	case *call:
 		c.start(m)
+	case *deviceDone:
+		c.deviceDone(m)
 	case resume:
 		c.worked, c.yielding = 0, false
 	case *arriving:
@@ -117,6 +123,10 @@ func (c *collective) start(call *call) {
 	c.peers = slices.Grow(c.peers[:0], len(c.route.Peers))[:len(c.route.Peers)]
 	for i := range c.peers {
 		c.peers[i].reset(c.window)
+	}
+	if call.offload != nil && c.stage != lengthsStage {
+		c.offload, c.held = call.offload, 1
+		c.beginOffload()
 	}
 	for c.opened < min(c.chunks, c.window) {
 		c.openLane()
@@ -166,6 +176,9 @@ func (c *collective) slide() {
 }
 
 func (c *collective) finish() {
+	if c.offload != nil {
+		c.endOffload()
+	}
 	c.state, c.job = idle, nil
 	c.group.mailbox.PostUserMessage((*finished)(c))
 }
@@ -180,14 +193,16 @@ func (c *collective) key() callKey { return callKey{c.header.Stream, c.header.Se
 
 func (c *collective) giveUp(failure *messages.Failure) {
 	c.halt()
-	c.group.tell(trouble{c.key(), failure})
+	c.group.tell(trouble{key: c.key(), failure: failure})
 }
 
 func (c *collective) abort() {
 	if c.state != running && c.state != halted {
 		return
 	}
-	c.state = aborting
+	if c.state = aborting; c.offload != nil {
+		c.offload.abandoned.Store(true)
+	}
 	if c.inFlight > 0 {
 		for _, remote := range c.route.remotes {
 			c.node.send(remote, (*recall)(c))

@@ -22,6 +22,8 @@ type invalidError struct{ error }
 
 func (invalidError) Is(target error) bool { return target == ErrInvalid }
 
+func (e invalidError) Unwrap() error { return e.error }
+
 type abandonedError struct{}
 
 func (abandonedError) Error() string        { return "the group was closed before the call finished" }

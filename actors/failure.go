@@ -75,6 +75,10 @@ func (g *Group) trouble(m trouble) {
 	if c == nil || c.failure != nil {
 		return
 	}
+	if m.cause != nil {
+		g.abort(c, m.cause)
+		return
+	}
 	if c.talk != nil && c.talk.disputed {
 		g.inquire(c, mismatchInquiry) // A rank that disagreed may have left for that reason.
 		return

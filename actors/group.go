@@ -76,6 +76,8 @@ type (
 	trouble struct {
 		key     callKey
 		failure *messages.Failure
+		// cause stands in for the failure, if that lies with this rank.
+		cause error
 	}
 	closeGroup   struct{}
 	abandonCalls struct{}

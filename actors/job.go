@@ -23,7 +23,10 @@ type job struct {
 	layout algorithms.Layout
 	stage  uint32
 
-	reduction             *kernels.Reduction
+	reduction *kernels.Reduction
+	// typ and operator name that, for a device.
+	typ                   kernels.Type
+	operator              kernels.Op
 	elemSize, partialSize int
 	// chunkLen is in elements. expected has, for each peer, the chunks that it will send.
 	chunkLen, chunks int
@@ -50,7 +53,7 @@ type shape struct {
 
 func shapeOf(s *scope, a *Arguments) (_ shape, repeatable bool) {
 	return shape{s, a.Custom, a.Root, len(a.Src), len(a.Dst), a.Channels, a.Type, a.Reduction, a.Reproducible},
-		!a.Uneven && a.Allocate == nil && a.Refusal == nil && a.label == ""
+		!a.Uneven && a.Allocate == nil && a.Refusal == nil && a.label == "" && a.Placement == nil && a.Workspace == AnyWorkspace
 }
 
 // ready gives a call its job, its descriptor and its digest.

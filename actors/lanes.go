@@ -6,6 +6,7 @@ import (
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/kernels"
+	"github.com/muster/muster/internal/workbench"
 )
 
 // lane is one run of the schedule, on one chunk of every block.
@@ -20,9 +21,10 @@ type cell struct {
 	size        int32 // of the step's value, in bytes
 	// done is set for a Receive that has arrived, and for a Send that a link has taken.
 	done bool
-	// The value is in packet, or else in data, which is scratch memory or part of dst.
+	// The value is in packet, in a device's slot, or else in data, which is scratch memory or part of dst.
 	scratch bool
 	packet  *env.Packet
+	slot    *workbench.Slot
 	data    []byte
 }
 
@@ -44,6 +46,19 @@ func (c *collective) part(buffer []byte, span algorithms.Span, chunk int) []byte
 	return buffer[(span.Offset+chunk*c.chunkLen)*c.elemSize:][:count*c.elemSize]
 }
 
+// destination returns where one chunk of a block of dst is written.
+func (c *collective) destination(block int32, chunk int) []byte {
+	if o := c.offload; o.staged() && !o.dstOnHost {
+		return c.stagedPart(o.dstAt[block], c.layout.Dst[block], chunk)
+	}
+	return c.part(c.dst, c.layout.Dst[block], chunk)
+}
+
+// onDevice reports whether a step's value is in the device workspace.
+func (c *collective) onDevice(at cellRef) bool {
+	return c.offload != nil && c.offload.direct && c.cell(at).size > 0
+}
+
 // travels reports whether a transfer has a frame. An empty block still sends its first,
 // so that the digests of a call on no data are compared too.
 func (c *collective) travels(step *algorithms.Step, chunk int) bool {
@@ -51,17 +66,21 @@ func (c *collective) travels(step *algorithms.Step, chunk int) bool {
 }
 
 func (c *collective) waits(step *algorithms.Step) int32 {
+	waits := step.Waits
 	if c.inPlace {
-		return step.Waits + step.WaitsInPlace
+		waits += step.WaitsInPlace
 	}
-	return step.Waits
+	if step.Kind != algorithms.Receive {
+		waits += c.held
+	}
+	return waits
 }
 
 func (c *collective) openLane() {
 	chunk, steps, j := c.opened, c.route.Steps, c.job
 	l := c.lane(chunk)
 	cells := slices.Grow(l.cells[:0], len(steps))[:len(steps)]
-	l.cells, l.pending = cells, len(steps)
+	l.cells, l.pending = cells, len(steps)+2*int(c.held)
 	for i := range steps {
 		cell, step := &cells[i], &steps[i]
 		if cell.waits, cell.uses, cell.done = c.waits(step), step.Uses, false; chunk == 0 {
@@ -75,6 +94,9 @@ func (c *collective) openLane() {
 		if c.waits(&steps[i]) == 0 && (steps[i].Kind != algorithms.Receive || chunk > 0) {
 			c.enable(cellRef{chunk, int32(i)})
 		}
+	}
+	if c.offload != nil && c.offload.gates == 0 {
+		c.load(chunk)
 	}
 }
 
@@ -107,7 +129,15 @@ func (c *collective) complete(at cellRef) {
 	if c.inPlace {
 		c.signal(at.chunk, step.Overwriter)
 	}
-	l.pending--
+	c.countDown(at.chunk)
+}
+
+// countDown counts one of a lane's steps as done.
+func (c *collective) countDown(chunk int) {
+	l := c.lane(chunk)
+	if l.pending--; l.pending == 1 && c.offload != nil {
+		c.store(chunk)
+	}
 }
 
 func (c *collective) signal(chunk int, steps []int32) {
@@ -127,6 +157,9 @@ func (c *collective) drop(cell *cell) {
 		cell.packet.Landing = nil
 	case cell.scratch:
 		c.node.buffers.Put(cell.data)
+	case cell.slot != nil:
+		c.offload.device.returnSlot(cell.slot)
+		cell.slot = nil
 	}
 	cell.packet, cell.data, cell.scratch = nil, nil, false
 }
@@ -147,7 +180,9 @@ func (c *collective) dropValues() {
 
 // value returns an operand's bytes, which are good until the links next have a turn.
 func (c *collective) value(ref algorithms.Ref, chunk int) []byte {
-	if block, ok := ref.Source(); ok {
+	if block, ok := ref.Source(); ok && c.offload.staged() {
+		return c.stagedPart(c.offload.srcAt[block], c.layout.Src[block], chunk)
+	} else if ok {
 		return c.part(c.src, c.layout.Src[block], chunk)
 	}
 	cell := c.cell(cellRef{chunk, int32(ref)})
@@ -159,10 +194,14 @@ func (c *collective) value(ref algorithms.Ref, chunk int) []byte {
 
 // compute runs a Fold or a Copy.
 func (c *collective) compute(at cellRef) {
+	if c.onDevice(at) {
+		c.computeOnDevice(at)
+		return
+	}
 	step, cell := &c.route.Steps[at.step], c.cell(at)
 	var result []byte
 	if step.Writes {
-		result = c.part(c.dst, c.layout.Dst[step.Block], at.chunk)
+		result = c.destination(step.Block, at.chunk)
 	} else if cell.size > 0 {
 		result, cell.scratch = c.node.buffers.Get(int(cell.size)), true
 	}

@@ -161,7 +161,11 @@ func (l *link) Sent(f *env.Outgoing) {
 }
 
 // Released implements env.LinkHandler.
-func (l *link) Released(p *env.Packet) { l.owe(eagerCost(&p.Header)) }
+func (l *link) Released(p *env.Packet) {
+	if l.owe(eagerCost(&p.Header)); p.Kind == messages.Frame_DEVICE_CHUNK {
+		l.node.tell(repay{l.peer, loanIn(p.Payload).Number})
+	}
+}
 
 func (l *link) owe(credit int) {
 	l.owed += credit
@@ -215,6 +219,8 @@ func (l *link) control(p *env.Packet) {
 		l.node.send(l.node.membership, changeStep{l.peer, body.Change})
 	case *messages.Control_Reports:
 		l.node.route(p.To, reportsFrom{l.peer, int(p.From), body.Reports})
+	case *messages.Control_Repaid:
+		l.node.tell(repaid(body.Repaid))
 	case *messages.Control_Store:
 		l.node.forward(storeFrom{l.peer, body.Store})
 	case *messages.Control_Status:
@@ -223,7 +229,7 @@ func (l *link) control(p *env.Packet) {
 		l.parting = true
 		l.peer.part(int(body.Leave.Rails))
 		l.node.send(l.node.membership, departure{l.peer.Id, body.Leave.Will})
-		l.hangUp(errLeft)
+		l.node.forgetLender(l.peer, func() { l.hangUp(errLeft) })
 	}
 }
 

@@ -3,6 +3,7 @@
 //	node
 //	├── membership      gossip events in, agreed views out
 //	├── link, per peer  opened on demand; keeps the budget for eager frames
+//	├── device, per GPU owns streams, events and workspaces, on one locked thread
 //	├── store           key-value data, for control collectives; one for each view
 //	├── status          what each member is doing, and who is waited for
 //	└── group           validation, sequence numbers, matching, the flight record
@@ -21,6 +22,7 @@ import (
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/device"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/executor"
 	"github.com/muster/muster/internal/kernels"
@@ -35,6 +37,7 @@ type Config struct {
 	Job string
 	algorithms.Settings
 	Hierarchy algorithms.Hierarchy
+	Devices   []device.Device
 	// MinSize, MaxSize and AllowMinority govern the views after the first.
 	MinSize, MaxSize          int
 	AllowMinority             bool
@@ -81,6 +84,13 @@ type node struct {
 	unrouted map[uint32][]any
 	lastID   uint32
 
+	// devices is in the order of Config.Devices.
+	devices  []*deviceActor
+	loans    map[uint64]*loan
+	lastLoan uint64
+	// forgetting and forgotten follow the shutting of others' slots, as the member leaves.
+	forgetting, forgotten bool
+
 	leaving          *errand
 	closeOnce        func() error
 	parting, stopped bool
@@ -117,7 +127,7 @@ type faulted struct {
 func newNode(w *env.World, config Config) *node {
 	n := &node{
 		Config: config, World: w, peers: make(map[string]*peer), groups: make(map[uint32]*Group),
-		unrouted: make(map[uint32][]any), lastID: firstSubgroup, will: membership.WillOf(nil),
+		unrouted: make(map[uint32][]any), loans: make(map[uint64]*loan), lastID: firstSubgroup, will: membership.WillOf(nil),
 	}
 	n.system, n.onTick = newPrivateSystem(), n.tick
 	n.closeOnce = sync.OnceValue(func() error { return n.close(n.CloseTimeout) })
@@ -153,6 +163,9 @@ func (n *node) Receive(ctx actor.Context) {
 	case *actor.Started:
 		n.ctx = ctx
 	case startMembership:
+		for _, d := range n.Devices {
+			n.devices = append(n.devices, newDeviceActor(n, d))
+		}
 		n.views = newMembership(n, m.join)
 		n.membership = ctx.SpawnPrefix(n.props(n.views), "membership")
 		n.Network.Listen(n.acceptLink)
@@ -162,6 +175,10 @@ func (n *node) Receive(ctx actor.Context) {
 		n.announce(m)
 	case linkClosed:
 		n.linkClosed(m)
+	case repay:
+		n.sendControl(m.lender, &messages.Control{Body: &messages.Control_Repaid{Repaid: m.number}})
+	case repaid:
+		n.takeBack(uint64(m))
 	case leave:
 		n.beginLeave(m.errand)
 	case groupClosed:
@@ -195,6 +212,10 @@ func (n *node) announce(m memberGone) {
 		return // A new view has given it a fresh start.
 	}
 	n.send(n.membership, m)
+	if len(n.devices) > 0 {
+		n.settleLoans(m.peer)
+		n.forgetLender(m.peer, func() {})
+	}
 	if n.world != nil {
 		n.world.view.mourn(m.peer)
 		n.send(n.store.pid, m)

@@ -26,6 +26,11 @@ type scope struct {
 	automatic map[uint64]*plan
 	forced    map[string]map[uint64]*plan
 	routes    map[routeKey]*route
+
+	workspace Workspace
+	// onDevices is the same ranks in the device workspace, unless there is an obstacle. Both are nil until that is first wanted.
+	onDevices *scope
+	obstacle  error
 }
 
 // plan is a planner's choice, with its part of a call's descriptor.
@@ -125,7 +130,7 @@ func (s *scope) plan(call algorithms.Call, o *Options) (*plan, error) {
 // describe covers the settings behind a plan too, so that ranks set up differently hear so at their first call.
 func (s *scope) describe(p *algorithms.Plan, algorithm string, chunkSize int) *plan {
 	d := &messages.Descriptor{
-		Hierarchy: "by host", Profile: "none", Rails: int32(p.Rails), Channels: int32(p.Channels),
+		Workspace: s.workspace.String(), Hierarchy: "by host", Profile: "none", Rails: int32(p.Rails), Channels: int32(p.Channels),
 		Algorithm: algorithm, ChunkSize: int64(chunkSize),
 	}
 	if s.topology.Hierarchy != nil {
@@ -137,7 +142,7 @@ func (s *scope) describe(p *algorithms.Plan, algorithm string, chunkSize int) *p
 	if profile := s.settings.Profile; profile != nil {
 		d.Profile = fmt.Sprintf("%x", hashText(fmt.Sprint(*profile)))
 	}
-	digest := hashText(fmt.Sprintln(d.Hierarchy, d.Profile, d.Rails, d.Channels, d.Algorithm, d.ChunkSize))
+	digest := hashText(fmt.Sprintln(d.Workspace, d.Hierarchy, d.Profile, d.Rails, d.Channels, d.Algorithm, d.ChunkSize))
 	return &plan{Plan: p, fields: d, digest: digest}
 }
 

@@ -70,6 +70,9 @@ type Options struct {
 	Name         string
 	Channels     int
 	Reproducible bool
+	// Placement is nil for buffers in host memory.
+	Placement *Placement
+	Workspace Workspace
 	// Stats, if set, is filled in before the reply.
 	Stats *Stats
 	// Work, if set, follows the call, which is only started.
@@ -90,6 +93,8 @@ type Stats struct {
 	BytesSent, BytesReceived int
 	// Peer is the other rank of a send or a receive.
 	Peer int
+	// Workspace is "host" or "device" for a call on device memory.
+	Workspace string
 }
 
 // Work is a call that has been started. Dropping it neither cancels nor reorders the call.
@@ -129,6 +134,9 @@ func (g *Group) Start(ctx context.Context, r *Request) {
 func (r *Request) address(ctx context.Context, g *Group) {
 	if ctx == nil {
 		ctx, r.Refusal = context.Background(), errors.New("the context is nil")
+	}
+	if (r.Placement != nil || len(g.node.Devices) > 0) && r.Refusal == nil && r.Op.Valid() {
+		r.Refusal = g.checkBuffers(&r.Arguments)
 	}
 	r.ctx, r.group, r.ticket.Task = ctx, g, (*task)(r)
 }

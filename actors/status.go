@@ -188,6 +188,9 @@ func (s *status) own(request *messages.StatusRequest) *messages.MemberStatus {
 			own.Groups = append(own.Groups, g.status(calls))
 		}
 	}
+	for _, d := range n.devices {
+		own.Devices = append(own.Devices, d.status())
+	}
 	for _, m := range n.views.succession.Candidates() {
 		own.Spares = append(own.Spares, m.Address)
 	}

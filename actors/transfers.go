@@ -41,17 +41,37 @@ func (c *collective) send(at cellRef) {
 	step := &c.route.Steps[at.step]
 	peer, kind := &c.peers[step.Peer], messages.Frame_CHUNK
 	if at.chunk >= peer.allowed {
+		if c.onDevice(at) {
+			c.offer(step.Peer)
+		}
 		if at.chunk >= c.window || peer.offered {
 			peer.parked = append(peer.parked, at)
 			return
 		}
 		kind = messages.Frame_EAGER_CHUNK
 	}
+	if c.onDevice(at) {
+		c.lend(at)
+		return
+	}
 	f, ref := c.frame(kind, at.chunk), step.Operands[0]
 	f.Payload = c.value(ref, at.chunk)
 	if ref >= 0 {
 		f.Forwarded = c.cell(cellRef{at.chunk, int32(ref)}).packet
 	}
+	c.dispatch(at, f)
+}
+
+func (c *collective) offer(peer int32) {
+	if p := &c.peers[peer]; !p.offered {
+		p.offered = true
+		c.transmit(peer, c.frame(messages.Frame_OFFER, 0))
+	}
+}
+
+// dispatch gives a Send's frame to its link.
+func (c *collective) dispatch(at cellRef, f *env.Outgoing) {
+	step := &c.route.Steps[at.step]
 	f.Transfer |= uint32(step.Transfer)
 	f.Length, f.Owner, f.Step = uint32(len(f.Payload)), c, at.step
 	if at.chunk > 0 && c.plan.Rails > 1 {
@@ -67,21 +87,23 @@ func (c *collective) send(at cellRef) {
 
 // returned takes a frame that a link is done with.
 func (c *collective) returned(f *env.Outgoing) {
-	at, outcome, length := cellRef{int(f.Chunk), f.Step}, f.Outcome, int(f.Length)
+	at, outcome := cellRef{int(f.Chunk), f.Step}, f.Outcome
+	if outcome != env.Written && f.Kind == messages.Frame_DEVICE_CHUNK {
+		c.node.tell(repaid(loanIn(f.Payload).Number))
+	}
 	c.node.recycle(f)
 	if c.state != running {
 		return
 	}
 	switch peer := c.route.Steps[at.step].Peer; outcome {
 	case env.Written:
-		c.sent += length
+		c.sent += int(c.cell(at).size)
 		c.node.Runner.Advance()
 		c.cell(at).done = true
 		c.complete(at)
 	case env.OverBudget:
-		if p := &c.peers[peer]; !p.offered && at.chunk >= p.allowed {
-			p.offered = true
-			c.transmit(peer, c.frame(messages.Frame_OFFER, 0))
+		if at.chunk >= c.peers[peer].allowed {
+			c.offer(peer)
 		}
 		c.send(at)
 	case env.Dropped:
@@ -124,7 +146,7 @@ func (c *collective) receive(p *env.Packet) {
 	case fits:
 		cell := c.cell(at)
 		cell.packet, cell.done = p, true
-		c.received += int(p.Length)
+		c.received += int(cell.size)
 		c.complete(at)
 		return
 	case peer >= 0 && p.Kind == messages.Frame_GRANT:
@@ -150,13 +172,16 @@ func (c *collective) discard(p *env.Packet) {
 // locate finds the Receive that a chunk is for.
 func (c *collective) locate(p *env.Packet) (at cellRef, fits bool) {
 	peer, transfer, chunk := c.route.peerOf(int(p.From)), int(p.Transfer&^lengthsStage), int(p.Chunk)
-	if p.Kind != messages.Frame_CHUNK && p.Kind != messages.Frame_EAGER_CHUNK ||
+	if p.Kind != messages.Frame_CHUNK && p.Kind != messages.Frame_EAGER_CHUNK && p.Kind != messages.Frame_DEVICE_CHUNK ||
 		peer < 0 || transfer >= len(c.route.Peers[peer].Receives) || chunk < c.base || chunk >= c.opened {
 		return at, false
 	}
 	at = cellRef{chunk, c.route.Peers[peer].Receives[transfer]}
-	cell := c.cell(at)
-	return at, !cell.done && p.Length == uint32(cell.size)
+	cell, size, lent := c.cell(at), p.Length, p.Kind == messages.Frame_DEVICE_CHUNK
+	if lent {
+		size = loanIn(p.Payload).Size
+	}
+	return at, !cell.done && size == uint32(cell.size) && lent == c.onDevice(at)
 }
 
 // offerLanding has a chunk read straight into dst, if that is where it is going and the place is free.
@@ -169,7 +194,7 @@ func (c *collective) offerLanding(p *env.Packet) {
 		return
 	}
 	if step := &c.route.Steps[at.step]; step.Landing >= 0 && c.cell(cellRef{at.chunk, step.Landing}).waits == 1 {
-		p.Landing, c.cell(at).packet = c.part(c.dst, c.layout.Dst[step.Block], at.chunk), p
+		p.Landing, c.cell(at).packet = c.destination(step.Block, at.chunk), p
 	}
 }
 

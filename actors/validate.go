@@ -23,7 +23,11 @@ func (g *Group) describe(c *call) error {
 	if a.Root < 0 || a.Root >= g.Size() {
 		return fmt.Errorf("root %d is not a rank of this group of %d", a.Root, g.Size())
 	}
+	if err := g.place(c); err != nil {
+		return err
+	}
 	j := c.job
+	j.typ, j.operator = a.Type, a.Reduction
 	j.elemSize = max(1, a.Type.Size())
 	j.partialSize = j.elemSize
 	if a.Op.Reduces() {

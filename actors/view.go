@@ -83,6 +83,7 @@ func (n *node) enter(agreed *messages.View, rank int) {
 		n.status.concludeAll()
 		n.ctx.Poison(n.store.pid)
 	}
+	n.reclaimLoans()
 	n.startAfresh(members)
 	v := &view{View: agreed, node: n}
 	v.store = newStore(v, rank, members)

@@ -145,6 +145,7 @@ type Descriptor struct {
 	// The per-rank counts, abridged when long.
 	Counts    string `protobuf:"bytes,5,opt,name=counts,proto3" json:"counts,omitempty"`
 	Count     int64  `protobuf:"varint,6,opt,name=count,proto3" json:"count,omitempty"`
+	Workspace string `protobuf:"bytes,13,opt,name=workspace,proto3" json:"workspace,omitempty"`
 	Hierarchy string `protobuf:"bytes,7,opt,name=hierarchy,proto3" json:"hierarchy,omitempty"`
 	// The hash of the tuning profile.
 	Profile       string `protobuf:"bytes,8,opt,name=profile,proto3" json:"profile,omitempty"`
@@ -226,6 +227,13 @@ func (x *Descriptor) GetCount() int64 {
 		return x.Count
 	}
 	return 0
+}
+
+func (x *Descriptor) GetWorkspace() string {
+	if x != nil {
+		return x.Workspace
+	}
+	return ""
 }
 
 func (x *Descriptor) GetHierarchy() string {
@@ -652,7 +660,7 @@ var File_muster_v1_call_proto protoreflect.FileDescriptor
 
 const file_muster_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x14muster/v1/call.proto\x12\tmuster.v1\"\xc5\x02\n" +
+	"\x14muster/v1/call.proto\x12\tmuster.v1\"\xe3\x02\n" +
 	"\n" +
 	"Descriptor\x12\x1c\n" +
 	"\toperation\x18\x01 \x01(\tR\toperation\x12\x12\n" +
@@ -661,6 +669,7 @@ const file_muster_v1_call_proto_rawDesc = "" +
 	"\x04root\x18\x04 \x01(\x05R\x04root\x12\x16\n" +
 	"\x06counts\x18\x05 \x01(\tR\x06counts\x12\x14\n" +
 	"\x05count\x18\x06 \x01(\x03R\x05count\x12\x1c\n" +
+	"\tworkspace\x18\r \x01(\tR\tworkspace\x12\x1c\n" +
 	"\thierarchy\x18\a \x01(\tR\thierarchy\x12\x18\n" +
 	"\aprofile\x18\b \x01(\tR\aprofile\x12\x14\n" +
 	"\x05rails\x18\t \x01(\x05R\x05rails\x12\x1a\n" +

@@ -37,6 +37,8 @@ const (
 	Frame_CREDIT Frame_Kind = 5
 	// The payload is a Control, or a piece of one that `chunk` more pieces follow.
 	Frame_CONTROL Frame_Kind = 6
+	// A chunk that the receiver has granted, in device memory. The payload is a Loan.
+	Frame_DEVICE_CHUNK Frame_Kind = 7
 )
 
 // Enum value maps for Frame_Kind.
@@ -49,6 +51,7 @@ var (
 		4: "GRANT",
 		5: "CREDIT",
 		6: "CONTROL",
+		7: "DEVICE_CHUNK",
 	}
 	Frame_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -58,6 +61,7 @@ var (
 		"GRANT":            4,
 		"CREDIT":           5,
 		"CONTROL":          6,
+		"DEVICE_CHUNK":     7,
 	}
 )
 
@@ -269,6 +273,7 @@ type Control struct {
 	//	*Control_Store
 	//	*Control_Status
 	//	*Control_Change
+	//	*Control_Repaid
 	Body          isControl_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -365,6 +370,15 @@ func (x *Control) GetChange() *Change {
 	return nil
 }
 
+func (x *Control) GetRepaid() uint64 {
+	if x != nil {
+		if x, ok := x.Body.(*Control_Repaid); ok {
+			return x.Repaid
+		}
+	}
+	return 0
+}
+
 type isControl_Body interface {
 	isControl_Body()
 }
@@ -393,6 +407,11 @@ type Control_Change struct {
 	Change *Change `protobuf:"bytes,6,opt,name=change,proto3,oneof"`
 }
 
+type Control_Repaid struct {
+	// The number of a Loan that the sender is done with.
+	Repaid uint64 `protobuf:"varint,7,opt,name=repaid,proto3,oneof"`
+}
+
 func (*Control_Formation) isControl_Body() {}
 
 func (*Control_Reports) isControl_Body() {}
@@ -404,6 +423,69 @@ func (*Control_Store) isControl_Body() {}
 func (*Control_Status) isControl_Body() {}
 
 func (*Control_Change) isControl_Body() {}
+
+func (*Control_Repaid) isControl_Body() {}
+
+// Loan is device memory that the sender leaves alone until it is repaid.
+type Loan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Handle        []byte                 `protobuf:"bytes,2,opt,name=handle,proto3" json:"handle,omitempty"`
+	Size          uint32                 `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loan) Reset() {
+	*x = Loan{}
+	mi := &file_muster_v1_frame_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loan) ProtoMessage() {}
+
+func (x *Loan) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_frame_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loan.ProtoReflect.Descriptor instead.
+func (*Loan) Descriptor() ([]byte, []int) {
+	return file_muster_v1_frame_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Loan) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Loan) GetHandle() []byte {
+	if x != nil {
+		return x.Handle
+	}
+	return nil
+}
+
+func (x *Loan) GetSize() uint32 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
 
 // Leave is the last frame of a member that ends cleanly. The receiver closes
 // the link, which tells the leaver that everything arrived.
@@ -421,7 +503,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_muster_v1_frame_proto_msgTypes[3]
+	mi := &file_muster_v1_frame_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +515,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_frame_proto_msgTypes[3]
+	mi := &file_muster_v1_frame_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +528,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_muster_v1_frame_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_frame_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Leave) GetRails() uint32 {
@@ -476,7 +558,7 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\n" +
 	"\x15muster/v1/frame.proto\x12\tmuster.v1\x1a\x14muster/v1/call.proto\x1a\x16muster/v1/member.proto\x1a\x16muster/v1/status.proto\x1a\x15muster/v1/store.proto\"2\n" +
 	"\x06Stream\x12(\n" +
-	"\x06frames\x18\x01 \x03(\v2\x10.muster.v1.FrameR\x06frames\"\xef\x02\n" +
+	"\x06frames\x18\x01 \x03(\v2\x10.muster.v1.FrameR\x06frames\"\x81\x03\n" +
 	"\x05Frame\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.muster.v1.Frame.KindR\x04kind\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\aR\x02to\x12\x12\n" +
@@ -488,7 +570,7 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\x05chunk\x18\b \x01(\aR\x05chunk\x12\x16\n" +
 	"\x06credit\x18\t \x01(\aR\x06credit\x12\x18\n" +
 	"\apayload\x18\n" +
-	" \x01(\fR\apayload\"g\n" +
+	" \x01(\fR\apayload\"y\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05CHUNK\x10\x01\x12\x0f\n" +
@@ -497,15 +579,21 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\x05GRANT\x10\x04\x12\n" +
 	"\n" +
 	"\x06CREDIT\x10\x05\x12\v\n" +
-	"\aCONTROL\x10\x06\"\xb7\x02\n" +
+	"\aCONTROL\x10\x06\x12\x10\n" +
+	"\fDEVICE_CHUNK\x10\a\"\xd1\x02\n" +
 	"\aControl\x124\n" +
 	"\tformation\x18\x01 \x01(\v2\x14.muster.v1.FormationH\x00R\tformation\x122\n" +
 	"\areports\x18\x02 \x01(\v2\x16.muster.v1.CallReportsH\x00R\areports\x12(\n" +
 	"\x05leave\x18\x03 \x01(\v2\x10.muster.v1.LeaveH\x00R\x05leave\x12/\n" +
 	"\x05store\x18\x04 \x01(\v2\x17.muster.v1.StoreTrafficH\x00R\x05store\x122\n" +
 	"\x06status\x18\x05 \x01(\v2\x18.muster.v1.StatusTrafficH\x00R\x06status\x12+\n" +
-	"\x06change\x18\x06 \x01(\v2\x11.muster.v1.ChangeH\x00R\x06changeB\x06\n" +
-	"\x04body\"I\n" +
+	"\x06change\x18\x06 \x01(\v2\x11.muster.v1.ChangeH\x00R\x06change\x12\x18\n" +
+	"\x06repaid\x18\a \x01(\x04H\x00R\x06repaidB\x06\n" +
+	"\x04body\"J\n" +
+	"\x04Loan\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
+	"\x06handle\x18\x02 \x01(\fR\x06handle\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\rR\x04size\"I\n" +
 	"\x05Leave\x12\x14\n" +
 	"\x05rails\x18\x01 \x01(\rR\x05rails\x12\x16\n" +
 	"\x06member\x18\x02 \x01(\tR\x06member\x12\x12\n" +
@@ -524,33 +612,34 @@ func file_muster_v1_frame_proto_rawDescGZIP() []byte {
 }
 
 var file_muster_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_muster_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_muster_v1_frame_proto_goTypes = []any{
 	(Frame_Kind)(0),       // 0: muster.v1.Frame.Kind
 	(*Stream)(nil),        // 1: muster.v1.Stream
 	(*Frame)(nil),         // 2: muster.v1.Frame
 	(*Control)(nil),       // 3: muster.v1.Control
-	(*Leave)(nil),         // 4: muster.v1.Leave
-	(*Formation)(nil),     // 5: muster.v1.Formation
-	(*CallReports)(nil),   // 6: muster.v1.CallReports
-	(*StoreTraffic)(nil),  // 7: muster.v1.StoreTraffic
-	(*StatusTraffic)(nil), // 8: muster.v1.StatusTraffic
-	(*Change)(nil),        // 9: muster.v1.Change
+	(*Loan)(nil),          // 4: muster.v1.Loan
+	(*Leave)(nil),         // 5: muster.v1.Leave
+	(*Formation)(nil),     // 6: muster.v1.Formation
+	(*CallReports)(nil),   // 7: muster.v1.CallReports
+	(*StoreTraffic)(nil),  // 8: muster.v1.StoreTraffic
+	(*StatusTraffic)(nil), // 9: muster.v1.StatusTraffic
+	(*Change)(nil),        // 10: muster.v1.Change
 }
 var file_muster_v1_frame_proto_depIdxs = []int32{
-	2, // 0: muster.v1.Stream.frames:type_name -> muster.v1.Frame
-	0, // 1: muster.v1.Frame.kind:type_name -> muster.v1.Frame.Kind
-	5, // 2: muster.v1.Control.formation:type_name -> muster.v1.Formation
-	6, // 3: muster.v1.Control.reports:type_name -> muster.v1.CallReports
-	4, // 4: muster.v1.Control.leave:type_name -> muster.v1.Leave
-	7, // 5: muster.v1.Control.store:type_name -> muster.v1.StoreTraffic
-	8, // 6: muster.v1.Control.status:type_name -> muster.v1.StatusTraffic
-	9, // 7: muster.v1.Control.change:type_name -> muster.v1.Change
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	2,  // 0: muster.v1.Stream.frames:type_name -> muster.v1.Frame
+	0,  // 1: muster.v1.Frame.kind:type_name -> muster.v1.Frame.Kind
+	6,  // 2: muster.v1.Control.formation:type_name -> muster.v1.Formation
+	7,  // 3: muster.v1.Control.reports:type_name -> muster.v1.CallReports
+	5,  // 4: muster.v1.Control.leave:type_name -> muster.v1.Leave
+	8,  // 5: muster.v1.Control.store:type_name -> muster.v1.StoreTraffic
+	9,  // 6: muster.v1.Control.status:type_name -> muster.v1.StatusTraffic
+	10, // 7: muster.v1.Control.change:type_name -> muster.v1.Change
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_frame_proto_init() }
@@ -569,6 +658,7 @@ func file_muster_v1_frame_proto_init() {
 		(*Control_Store)(nil),
 		(*Control_Status)(nil),
 		(*Control_Change)(nil),
+		(*Control_Repaid)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -576,7 +666,7 @@ func file_muster_v1_frame_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_frame_proto_rawDesc), len(file_muster_v1_frame_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

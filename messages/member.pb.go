@@ -39,8 +39,9 @@ type Member struct {
 	// IP addresses that rails are dealt over, each with the port of `address`.
 	RailIps [][]byte `protobuf:"bytes,9,rep,name=rail_ips,json=railIps,proto3" json:"rail_ips,omitempty"`
 	// The process id, and the descriptor there of the memory that holds the member's will.
-	Pid           int32 `protobuf:"varint,10,opt,name=pid,proto3" json:"pid,omitempty"`
-	WillFd        int32 `protobuf:"varint,11,opt,name=will_fd,json=willFd,proto3" json:"will_fd,omitempty"`
+	Pid           int32    `protobuf:"varint,10,opt,name=pid,proto3" json:"pid,omitempty"`
+	WillFd        int32    `protobuf:"varint,11,opt,name=will_fd,json=willFd,proto3" json:"will_fd,omitempty"`
+	Devices       *Devices `protobuf:"bytes,12,opt,name=devices,proto3" json:"devices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -152,6 +153,92 @@ func (x *Member) GetWillFd() int32 {
 	return 0
 }
 
+func (x *Member) GetDevices() *Devices {
+	if x != nil {
+		return x.Devices
+	}
+	return nil
+}
+
+// Devices is what decides whether members can read each other's device memory. All names are hashed.
+type Devices struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Zero if the member cannot share any.
+	Domain uint32   `protobuf:"fixed32,1,opt,name=domain,proto3" json:"domain,omitempty"`
+	Ids    []uint32 `protobuf:"fixed32,2,rep,packed,name=ids,proto3" json:"ids,omitempty"`
+	// The devices that all of the member's can read, unless that is any in its domain.
+	Reach         []uint32 `protobuf:"fixed32,3,rep,packed,name=reach,proto3" json:"reach,omitempty"`
+	ReachAll      bool     `protobuf:"varint,4,opt,name=reach_all,json=reachAll,proto3" json:"reach_all,omitempty"`
+	Island        uint32   `protobuf:"fixed32,5,opt,name=island,proto3" json:"island,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Devices) Reset() {
+	*x = Devices{}
+	mi := &file_muster_v1_member_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Devices) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Devices) ProtoMessage() {}
+
+func (x *Devices) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_member_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Devices.ProtoReflect.Descriptor instead.
+func (*Devices) Descriptor() ([]byte, []int) {
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Devices) GetDomain() uint32 {
+	if x != nil {
+		return x.Domain
+	}
+	return 0
+}
+
+func (x *Devices) GetIds() []uint32 {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+func (x *Devices) GetReach() []uint32 {
+	if x != nil {
+		return x.Reach
+	}
+	return nil
+}
+
+func (x *Devices) GetReachAll() bool {
+	if x != nil {
+		return x.ReachAll
+	}
+	return false
+}
+
+func (x *Devices) GetIsland() uint32 {
+	if x != nil {
+		return x.Island
+	}
+	return 0
+}
+
 // View is an agreed list of members, in rank order.
 type View struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -167,7 +254,7 @@ type View struct {
 
 func (x *View) Reset() {
 	*x = View{}
-	mi := &file_muster_v1_member_proto_msgTypes[1]
+	mi := &file_muster_v1_member_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -179,7 +266,7 @@ func (x *View) String() string {
 func (*View) ProtoMessage() {}
 
 func (x *View) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_member_proto_msgTypes[1]
+	mi := &file_muster_v1_member_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -192,7 +279,7 @@ func (x *View) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use View.ProtoReflect.Descriptor instead.
 func (*View) Descriptor() ([]byte, []int) {
-	return file_muster_v1_member_proto_rawDescGZIP(), []int{1}
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *View) GetNumber() uint32 {
@@ -240,7 +327,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_muster_v1_member_proto_msgTypes[2]
+	mi := &file_muster_v1_member_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -252,7 +339,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_member_proto_msgTypes[2]
+	mi := &file_muster_v1_member_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -265,7 +352,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_muster_v1_member_proto_rawDescGZIP(), []int{2}
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Seat) GetSlot() int32 {
@@ -317,7 +404,7 @@ type Progress struct {
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_muster_v1_member_proto_msgTypes[3]
+	mi := &file_muster_v1_member_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -329,7 +416,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_member_proto_msgTypes[3]
+	mi := &file_muster_v1_member_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -342,7 +429,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_muster_v1_member_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Progress) GetSteps() uint64 {
@@ -386,7 +473,7 @@ type Formation struct {
 
 func (x *Formation) Reset() {
 	*x = Formation{}
-	mi := &file_muster_v1_member_proto_msgTypes[4]
+	mi := &file_muster_v1_member_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -398,7 +485,7 @@ func (x *Formation) String() string {
 func (*Formation) ProtoMessage() {}
 
 func (x *Formation) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_member_proto_msgTypes[4]
+	mi := &file_muster_v1_member_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -411,7 +498,7 @@ func (x *Formation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Formation.ProtoReflect.Descriptor instead.
 func (*Formation) Descriptor() ([]byte, []int) {
-	return file_muster_v1_member_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Formation) GetStep() isFormation_Step {
@@ -543,7 +630,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_muster_v1_member_proto_msgTypes[5]
+	mi := &file_muster_v1_member_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +642,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_member_proto_msgTypes[5]
+	mi := &file_muster_v1_member_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +655,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_muster_v1_member_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Change) GetLineage() uint64 {
@@ -654,7 +741,7 @@ type Standing struct {
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_muster_v1_member_proto_msgTypes[6]
+	mi := &file_muster_v1_member_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -666,7 +753,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_member_proto_msgTypes[6]
+	mi := &file_muster_v1_member_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -679,7 +766,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_muster_v1_member_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Standing) GetPromised() uint64 {
@@ -742,7 +829,7 @@ type Exit struct {
 
 func (x *Exit) Reset() {
 	*x = Exit{}
-	mi := &file_muster_v1_member_proto_msgTypes[7]
+	mi := &file_muster_v1_member_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +841,7 @@ func (x *Exit) String() string {
 func (*Exit) ProtoMessage() {}
 
 func (x *Exit) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_member_proto_msgTypes[7]
+	mi := &file_muster_v1_member_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +854,7 @@ func (x *Exit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exit.ProtoReflect.Descriptor instead.
 func (*Exit) Descriptor() ([]byte, []int) {
-	return file_muster_v1_member_proto_rawDescGZIP(), []int{7}
+	return file_muster_v1_member_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Exit) GetMember() string {
@@ -788,7 +875,7 @@ var File_muster_v1_member_proto protoreflect.FileDescriptor
 
 const file_muster_v1_member_proto_rawDesc = "" +
 	"\n" +
-	"\x16muster/v1/member.proto\x12\tmuster.v1\"\x9f\x02\n" +
+	"\x16muster/v1/member.proto\x12\tmuster.v1\"\xcd\x02\n" +
 	"\x06Member\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x17\n" +
@@ -801,8 +888,15 @@ const file_muster_v1_member_proto_rawDesc = "" +
 	"\brail_ips\x18\t \x03(\fR\arailIps\x12\x10\n" +
 	"\x03pid\x18\n" +
 	" \x01(\x05R\x03pid\x12\x17\n" +
-	"\awill_fd\x18\v \x01(\x05R\x06willFdB\a\n" +
-	"\x05_rank\"\x8c\x01\n" +
+	"\awill_fd\x18\v \x01(\x05R\x06willFd\x12,\n" +
+	"\adevices\x18\f \x01(\v2\x12.muster.v1.DevicesR\adevicesB\a\n" +
+	"\x05_rank\"~\n" +
+	"\aDevices\x12\x16\n" +
+	"\x06domain\x18\x01 \x01(\aR\x06domain\x12\x10\n" +
+	"\x03ids\x18\x02 \x03(\aR\x03ids\x12\x14\n" +
+	"\x05reach\x18\x03 \x03(\aR\x05reach\x12\x1b\n" +
+	"\treach_all\x18\x04 \x01(\bR\breachAll\x12\x16\n" +
+	"\x06island\x18\x05 \x01(\aR\x06island\"\x8c\x01\n" +
 	"\x04View\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12+\n" +
 	"\amembers\x18\x02 \x03(\v2\x11.muster.v1.MemberR\amembers\x12%\n" +
@@ -863,35 +957,37 @@ func file_muster_v1_member_proto_rawDescGZIP() []byte {
 	return file_muster_v1_member_proto_rawDescData
 }
 
-var file_muster_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_muster_v1_member_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_muster_v1_member_proto_goTypes = []any{
 	(*Member)(nil),    // 0: muster.v1.Member
-	(*View)(nil),      // 1: muster.v1.View
-	(*Seat)(nil),      // 2: muster.v1.Seat
-	(*Progress)(nil),  // 3: muster.v1.Progress
-	(*Formation)(nil), // 4: muster.v1.Formation
-	(*Change)(nil),    // 5: muster.v1.Change
-	(*Standing)(nil),  // 6: muster.v1.Standing
-	(*Exit)(nil),      // 7: muster.v1.Exit
+	(*Devices)(nil),   // 1: muster.v1.Devices
+	(*View)(nil),      // 2: muster.v1.View
+	(*Seat)(nil),      // 3: muster.v1.Seat
+	(*Progress)(nil),  // 4: muster.v1.Progress
+	(*Formation)(nil), // 5: muster.v1.Formation
+	(*Change)(nil),    // 6: muster.v1.Change
+	(*Standing)(nil),  // 7: muster.v1.Standing
+	(*Exit)(nil),      // 8: muster.v1.Exit
 }
 var file_muster_v1_member_proto_depIdxs = []int32{
-	0,  // 0: muster.v1.View.members:type_name -> muster.v1.Member
-	2,  // 1: muster.v1.View.seats:type_name -> muster.v1.Seat
-	3,  // 2: muster.v1.Seat.progress:type_name -> muster.v1.Progress
-	1,  // 3: muster.v1.Formation.propose:type_name -> muster.v1.View
-	1,  // 4: muster.v1.Change.proposal:type_name -> muster.v1.View
-	6,  // 5: muster.v1.Change.standing:type_name -> muster.v1.Standing
-	1,  // 6: muster.v1.Change.decided:type_name -> muster.v1.View
-	1,  // 7: muster.v1.Standing.accepted:type_name -> muster.v1.View
-	2,  // 8: muster.v1.Standing.seat:type_name -> muster.v1.Seat
-	7,  // 9: muster.v1.Standing.exits:type_name -> muster.v1.Exit
-	0,  // 10: muster.v1.Standing.candidates:type_name -> muster.v1.Member
-	0,  // 11: muster.v1.Standing.outsider:type_name -> muster.v1.Member
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	1,  // 0: muster.v1.Member.devices:type_name -> muster.v1.Devices
+	0,  // 1: muster.v1.View.members:type_name -> muster.v1.Member
+	3,  // 2: muster.v1.View.seats:type_name -> muster.v1.Seat
+	4,  // 3: muster.v1.Seat.progress:type_name -> muster.v1.Progress
+	2,  // 4: muster.v1.Formation.propose:type_name -> muster.v1.View
+	2,  // 5: muster.v1.Change.proposal:type_name -> muster.v1.View
+	7,  // 6: muster.v1.Change.standing:type_name -> muster.v1.Standing
+	2,  // 7: muster.v1.Change.decided:type_name -> muster.v1.View
+	2,  // 8: muster.v1.Standing.accepted:type_name -> muster.v1.View
+	3,  // 9: muster.v1.Standing.seat:type_name -> muster.v1.Seat
+	8,  // 10: muster.v1.Standing.exits:type_name -> muster.v1.Exit
+	0,  // 11: muster.v1.Standing.candidates:type_name -> muster.v1.Member
+	0,  // 12: muster.v1.Standing.outsider:type_name -> muster.v1.Member
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_member_proto_init() }
@@ -900,7 +996,7 @@ func file_muster_v1_member_proto_init() {
 		return
 	}
 	file_muster_v1_member_proto_msgTypes[0].OneofWrappers = []any{}
-	file_muster_v1_member_proto_msgTypes[4].OneofWrappers = []any{
+	file_muster_v1_member_proto_msgTypes[5].OneofWrappers = []any{
 		(*Formation_Propose)(nil),
 		(*Formation_Accepted)(nil),
 		(*Formation_Commit)(nil),
@@ -913,7 +1009,7 @@ func file_muster_v1_member_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_member_proto_rawDesc), len(file_muster_v1_member_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

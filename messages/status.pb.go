@@ -169,7 +169,8 @@ type MemberStatus struct {
 	// What keeps the member from a view, if it is waiting for one or has been evicted.
 	Standing string `protobuf:"bytes,8,opt,name=standing,proto3" json:"standing,omitempty"`
 	// The addresses of those who have asked it for a place.
-	Spares        []string `protobuf:"bytes,9,rep,name=spares,proto3" json:"spares,omitempty"`
+	Spares        []string        `protobuf:"bytes,9,rep,name=spares,proto3" json:"spares,omitempty"`
+	Devices       []*DeviceStatus `protobuf:"bytes,10,rep,name=devices,proto3" json:"devices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -267,6 +268,99 @@ func (x *MemberStatus) GetSpares() []string {
 	return nil
 }
 
+func (x *MemberStatus) GetDevices() []*DeviceStatus {
+	if x != nil {
+		return x.Devices
+	}
+	return nil
+}
+
+// DeviceStatus is one of a member's devices.
+type DeviceStatus struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Kind   string                 `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Id     string                 `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
+	Memory uint64                 `protobuf:"varint,4,opt,name=memory,proto3" json:"memory,omitempty"`
+	Island string                 `protobuf:"bytes,5,opt,name=island,proto3" json:"island,omitempty"`
+	// Empty unless the device has failed.
+	Failure       string `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeviceStatus) Reset() {
+	*x = DeviceStatus{}
+	mi := &file_muster_v1_status_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeviceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeviceStatus) ProtoMessage() {}
+
+func (x *DeviceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_status_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeviceStatus.ProtoReflect.Descriptor instead.
+func (*DeviceStatus) Descriptor() ([]byte, []int) {
+	return file_muster_v1_status_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *DeviceStatus) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *DeviceStatus) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeviceStatus) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *DeviceStatus) GetMemory() uint64 {
+	if x != nil {
+		return x.Memory
+	}
+	return 0
+}
+
+func (x *DeviceStatus) GetIsland() string {
+	if x != nil {
+		return x.Island
+	}
+	return ""
+}
+
+func (x *DeviceStatus) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 // GroupStatus is one rank's part in one group.
 type GroupStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -284,7 +378,7 @@ type GroupStatus struct {
 
 func (x *GroupStatus) Reset() {
 	*x = GroupStatus{}
-	mi := &file_muster_v1_status_proto_msgTypes[3]
+	mi := &file_muster_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -296,7 +390,7 @@ func (x *GroupStatus) String() string {
 func (*GroupStatus) ProtoMessage() {}
 
 func (x *GroupStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_status_proto_msgTypes[3]
+	mi := &file_muster_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -309,7 +403,7 @@ func (x *GroupStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupStatus.ProtoReflect.Descriptor instead.
 func (*GroupStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *GroupStatus) GetKey() string {
@@ -363,7 +457,7 @@ type CallStatus struct {
 
 func (x *CallStatus) Reset() {
 	*x = CallStatus{}
-	mi := &file_muster_v1_status_proto_msgTypes[4]
+	mi := &file_muster_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -375,7 +469,7 @@ func (x *CallStatus) String() string {
 func (*CallStatus) ProtoMessage() {}
 
 func (x *CallStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_status_proto_msgTypes[4]
+	mi := &file_muster_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -388,7 +482,7 @@ func (x *CallStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallStatus.ProtoReflect.Descriptor instead.
 func (*CallStatus) Descriptor() ([]byte, []int) {
-	return file_muster_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CallStatus) GetTitle() string {
@@ -445,7 +539,7 @@ type Stall struct {
 
 func (x *Stall) Reset() {
 	*x = Stall{}
-	mi := &file_muster_v1_status_proto_msgTypes[5]
+	mi := &file_muster_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +551,7 @@ func (x *Stall) String() string {
 func (*Stall) ProtoMessage() {}
 
 func (x *Stall) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_status_proto_msgTypes[5]
+	mi := &file_muster_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +564,7 @@ func (x *Stall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stall.ProtoReflect.Descriptor instead.
 func (*Stall) Descriptor() ([]byte, []int) {
-	return file_muster_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_muster_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Stall) GetTitle() string {
@@ -509,7 +603,7 @@ type StatusTraffic struct {
 
 func (x *StatusTraffic) Reset() {
 	*x = StatusTraffic{}
-	mi := &file_muster_v1_status_proto_msgTypes[6]
+	mi := &file_muster_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +615,7 @@ func (x *StatusTraffic) String() string {
 func (*StatusTraffic) ProtoMessage() {}
 
 func (x *StatusTraffic) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_status_proto_msgTypes[6]
+	mi := &file_muster_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +628,7 @@ func (x *StatusTraffic) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StatusTraffic.ProtoReflect.Descriptor instead.
 func (*StatusTraffic) Descriptor() ([]byte, []int) {
-	return file_muster_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_muster_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StatusTraffic) GetRound() uint64 {
@@ -599,7 +693,7 @@ const file_muster_v1_status_proto_rawDesc = "" +
 	"asked_rank\x18\x03 \x01(\x05R\taskedRank\x121\n" +
 	"\amembers\x18\x04 \x03(\v2\x17.muster.v1.MemberStatusR\amembers\x12(\n" +
 	"\x06stalls\x18\x05 \x03(\v2\x10.muster.v1.StallR\x06stalls\x12\x18\n" +
-	"\alineage\x18\x06 \x01(\x06R\alineage\"\x90\x02\n" +
+	"\alineage\x18\x06 \x01(\x06R\alineage\"\xc3\x02\n" +
 	"\fMemberStatus\x12\x12\n" +
 	"\x04rank\x18\x01 \x01(\x05R\x04rank\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12\x18\n" +
@@ -609,7 +703,16 @@ const file_muster_v1_status_proto_rawDesc = "" +
 	"\rdisagreements\x18\x06 \x03(\tR\rdisagreements\x12\x12\n" +
 	"\x04view\x18\a \x01(\rR\x04view\x12\x1a\n" +
 	"\bstanding\x18\b \x01(\tR\bstanding\x12\x16\n" +
-	"\x06spares\x18\t \x03(\tR\x06spares\"\xb3\x01\n" +
+	"\x06spares\x18\t \x03(\tR\x06spares\x121\n" +
+	"\adevices\x18\n" +
+	" \x03(\v2\x17.muster.v1.DeviceStatusR\adevices\"\x90\x01\n" +
+	"\fDeviceStatus\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\x12\x16\n" +
+	"\x06memory\x18\x04 \x01(\x04R\x06memory\x12\x16\n" +
+	"\x06island\x18\x05 \x01(\tR\x06island\x12\x18\n" +
+	"\afailure\x18\x06 \x01(\tR\afailure\"\xb3\x01\n" +
 	"\vGroupStatus\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
@@ -647,31 +750,33 @@ func file_muster_v1_status_proto_rawDescGZIP() []byte {
 	return file_muster_v1_status_proto_rawDescData
 }
 
-var file_muster_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_muster_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_muster_v1_status_proto_goTypes = []any{
 	(*StatusRequest)(nil), // 0: muster.v1.StatusRequest
 	(*Status)(nil),        // 1: muster.v1.Status
 	(*MemberStatus)(nil),  // 2: muster.v1.MemberStatus
-	(*GroupStatus)(nil),   // 3: muster.v1.GroupStatus
-	(*CallStatus)(nil),    // 4: muster.v1.CallStatus
-	(*Stall)(nil),         // 5: muster.v1.Stall
-	(*StatusTraffic)(nil), // 6: muster.v1.StatusTraffic
-	(*Descriptor)(nil),    // 7: muster.v1.Descriptor
+	(*DeviceStatus)(nil),  // 3: muster.v1.DeviceStatus
+	(*GroupStatus)(nil),   // 4: muster.v1.GroupStatus
+	(*CallStatus)(nil),    // 5: muster.v1.CallStatus
+	(*Stall)(nil),         // 6: muster.v1.Stall
+	(*StatusTraffic)(nil), // 7: muster.v1.StatusTraffic
+	(*Descriptor)(nil),    // 8: muster.v1.Descriptor
 }
 var file_muster_v1_status_proto_depIdxs = []int32{
 	2, // 0: muster.v1.Status.members:type_name -> muster.v1.MemberStatus
-	5, // 1: muster.v1.Status.stalls:type_name -> muster.v1.Stall
-	3, // 2: muster.v1.MemberStatus.groups:type_name -> muster.v1.GroupStatus
-	4, // 3: muster.v1.GroupStatus.running:type_name -> muster.v1.CallStatus
-	4, // 4: muster.v1.GroupStatus.finished:type_name -> muster.v1.CallStatus
-	7, // 5: muster.v1.CallStatus.call:type_name -> muster.v1.Descriptor
-	0, // 6: muster.v1.StatusTraffic.request:type_name -> muster.v1.StatusRequest
-	2, // 7: muster.v1.StatusTraffic.reply:type_name -> muster.v1.MemberStatus
-	8, // [8:8] is the sub-list for method output_type
-	8, // [8:8] is the sub-list for method input_type
-	8, // [8:8] is the sub-list for extension type_name
-	8, // [8:8] is the sub-list for extension extendee
-	0, // [0:8] is the sub-list for field type_name
+	6, // 1: muster.v1.Status.stalls:type_name -> muster.v1.Stall
+	4, // 2: muster.v1.MemberStatus.groups:type_name -> muster.v1.GroupStatus
+	3, // 3: muster.v1.MemberStatus.devices:type_name -> muster.v1.DeviceStatus
+	5, // 4: muster.v1.GroupStatus.running:type_name -> muster.v1.CallStatus
+	5, // 5: muster.v1.GroupStatus.finished:type_name -> muster.v1.CallStatus
+	8, // 6: muster.v1.CallStatus.call:type_name -> muster.v1.Descriptor
+	0, // 7: muster.v1.StatusTraffic.request:type_name -> muster.v1.StatusRequest
+	2, // 8: muster.v1.StatusTraffic.reply:type_name -> muster.v1.MemberStatus
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_status_proto_init() }
@@ -680,7 +785,7 @@ func file_muster_v1_status_proto_init() {
 		return
 	}
 	file_muster_v1_call_proto_init()
-	file_muster_v1_status_proto_msgTypes[6].OneofWrappers = []any{
+	file_muster_v1_status_proto_msgTypes[7].OneofWrappers = []any{
 		(*StatusTraffic_Request)(nil),
 		(*StatusTraffic_Reply)(nil),
 	}
@@ -690,7 +795,7 @@ func file_muster_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_status_proto_rawDesc), len(file_muster_v1_status_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster"
+	"github.com/muster/muster/device"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/executor"
 	"github.com/muster/muster/messages"
@@ -22,6 +23,7 @@ type process struct {
 	index    int
 	member   *messages.Member
 	executor executor.Executor
+	devices  []device.Device
 
 	resume   func() (struct{}, bool)
 	yield    func(struct{}) bool
@@ -99,7 +101,7 @@ func (p *process) main(yield func(struct{}) bool) {
 	p.yield = yield
 	p.err = p.joinAndRun(env.With(context.WithValue(context.Background(), processKey{}, p), &env.World{
 		Self: p.member, Size: p.config.Ranks, Mailbox: p.mailboxes(),
-		Runner: runner{p}, Clock: p, Network: network{p}, Discovery: &p.gossip, Close: p.close,
+		Runner: runner{p}, Clock: p, Network: network{p}, Discovery: &p.gossip, NewThread: p.newThread, Close: p.close,
 	}))
 	p.returned, p.result.Elapsed = true, p.now
 	p.active--
@@ -107,7 +109,9 @@ func (p *process) main(yield func(struct{}) bool) {
 }
 
 func (p *process) joinAndRun(ctx context.Context) error {
-	g, err := muster.Join(ctx, p.config.Member)
+	config := p.config.Member
+	config.Devices = p.openDevices()
+	g, err := muster.Join(ctx, config)
 	if err != nil {
 		if _, panicked := errors.AsType[*executor.Panic](err); panicked || p.hadNoGroupToJoin() {
 			p.note("cannot join")

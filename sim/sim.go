@@ -32,6 +32,8 @@ type Config struct {
 	Hosts []int
 	// Member is given to each rank's Join. Its settings for finding and reaching others have no effect.
 	Member muster.Config
+	// Devices is how many each process has, in place of Member.Devices. Group.Devices returns them, and each is a *device.Host.
+	Devices int
 	// Network, if set, replaces the drawn delays with those of real links.
 	Network *Network
 
@@ -87,7 +89,7 @@ func Run(config Config, program func(ctx context.Context, g *muster.Group) error
 	s.result.TraceHash = s.trace.hash
 	result, unwritten := s.result, s.trace.timeline.close(s.now)
 	s.trace = trace{} // What programs defer runs as they are unwound, and is no part of the run.
-	return result, errors.Join(s.verdict(), unwritten)
+	return result, errors.Join(s.verdict(), s.closeDevices(), unwritten)
 }
 
 func (c *Config) hostOf(rank int) int {

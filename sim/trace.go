@@ -54,6 +54,9 @@ func (s *simulation) noteFault(f Fault, verb string) {
 }
 
 func (p *process) noteFrame(from *process, h *messages.Header, payload []byte) {
+	if h.Kind == messages.Frame_DEVICE_CHUNK {
+		payload = nil // A handle differs from run to run.
+	}
 	p.result.Frames++
 	p.trace.add(uint64(p.now), uint64(p.index), uint64(from.index), uint64(h.Kind), h.Stream, h.Sequence, h.Digest,
 		uint64(h.Transfer), uint64(h.Chunk), uint64(crc32.ChecksumIEEE(payload)))

@@ -25,6 +25,7 @@ type World struct {
 	Clock     Clock
 	Network   Network
 	Discovery Discovery
+	NewThread func() Thread
 	// Clients yields authenticated connections from other processes, if the world has any.
 	Clients <-chan net.Conn
 	// Close frees the world once its actors have stopped. It is not called on the executor.
@@ -37,6 +38,14 @@ type Clock interface {
 	Now() time.Duration
 	// After calls f once d has passed. With d zero, the links get one turn first.
 	After(d time.Duration, f func())
+}
+
+// Thread runs what may block, or must stay on one OS thread.
+type Thread interface {
+	// Poll calls try on the thread, again and again until it returns true, and then done on the executor.
+	Poll(try func() bool, done func())
+	// Close calls last on the thread, and ends it. It is not called on the executor.
+	Close(last func())
 }
 
 // Discovery finds members, and notices silent ones.

@@ -12,6 +12,7 @@ import (
 	"github.com/muster/muster/internal/executor"
 	"github.com/muster/muster/internal/transport"
 	"github.com/muster/muster/membership"
+	"github.com/muster/muster/messages"
 )
 
 // Options describe one member. They have been validated.
@@ -22,6 +23,7 @@ type Options struct {
 	Listen, Advertise   string
 	RailIPs             []netip.Addr
 	Job, Launch, Secret string
+	Devices             *messages.Devices
 	SharedMemory        bool
 	Encryption          transport.Encryption
 	Log                 *slog.Logger
@@ -67,7 +69,7 @@ func Start(ctx context.Context, o Options) (*env.World, error) {
 	}
 	return &env.World{
 		Self: self, Size: o.Size, Mailbox: loop.Mailbox, Runner: loop, Clock: loop, Network: network, Discovery: gossip,
-		Clients: endpoint.Clients(),
+		NewThread: loop.NewThread, Clients: endpoint.Clients(),
 		Close: func() {
 			gossip.Close()
 			stop()

@@ -15,7 +15,7 @@ var process = rand.Uint64()
 func describe(id, address string, o Options) *messages.Member {
 	hostname, _ := os.Hostname() // It is only a label.
 	m := &messages.Member{
-		Id: id, Address: address, Hostname: hostname, Host: Key(), Process: process, Cores: int32(runtime.NumCPU()),
+		Id: id, Address: address, Hostname: hostname, Host: Key(), Process: process, Cores: int32(runtime.NumCPU()), Devices: o.Devices,
 	}
 	if o.Rank != nil {
 		m.Rank = new(int32(*o.Rank))

@@ -1,0 +1,127 @@
+package actors
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/device"
+	"github.com/muster/muster/internal/workbench"
+	"github.com/muster/muster/messages"
+)
+
+// In the device workspace a Send copies its chunk to a slot, and lends that to the receiver.
+// The frame carries only the slot's handle, and the receiver's device reads it where it lies.
+// So no peer ever touches a caller's buffer, and memory of any origin will do.
+
+// devicePlace is where an operand lies: here, or in a slot that a member has lent.
+type devicePlace struct {
+	ptr     device.Ptr
+	lender  string
+	handle  []byte
+	partial bool
+}
+
+func (p devicePlace) reach(b *workbench.Bench) (device.Ptr, error) {
+	if p.handle == nil {
+		return p.ptr, nil
+	}
+	ptr, err := b.Reach(p.lender, p.handle)
+	if err != nil {
+		return 0, fmt.Errorf("cannot open a peer's device memory, which the host workspace would not need: %w", err)
+	}
+	return ptr, nil
+}
+
+// places also returns the ranks that have lent any of a step's operands.
+func (c *collective) places(at cellRef) (places []devicePlace, from []int) {
+	for _, ref := range c.route.Steps[at.step].Operands {
+		if ref < 0 {
+			places = append(places, devicePlace{ptr: device.PtrOf(c.value(ref, at.chunk))})
+			continue
+		}
+		step, cell := &c.route.Steps[ref], c.cell(cellRef{at.chunk, int32(ref)})
+		place := devicePlace{ptr: device.PtrOf(cell.data), partial: step.Partial}
+		if cell.slot != nil {
+			place.ptr = cell.slot.Ptr
+		} else if cell.packet != nil {
+			rank := c.route.ranks[step.Peer]
+			place.lender, place.handle, from = c.group.members[rank].Id, loanIn(cell.packet.Payload).Handle, append(from, rank)
+		}
+		places = append(places, place)
+	}
+	return places, from
+}
+
+// produce has the device make a step's value at dst, or in a slot if dst is zero.
+// It then calls then, which takes any slot over. If lending, the slot's handle comes too.
+func (c *collective) produce(at cellRef, dst device.Ptr, lending bool, then func(slot *workbench.Slot, handle []byte)) {
+	step, size, slotSize := &c.route.Steps[at.step], int(c.cell(at).size), c.node.slotSize()
+	places, from := c.places(at)
+	fold := device.Fold{
+		Type: c.typ, Op: c.operator, Count: c.count(c.span(step), at.chunk), Partial: step.Partial, Ranks: int(step.Ranks),
+	}
+	var slot *workbench.Slot
+	var handle []byte
+	owner := c.offload.device
+	c.enqueue(workbench.Computing, func(b *workbench.Bench, s device.Stream) (err error) {
+		if fold.Dst = dst; dst == 0 {
+			if slot, err = b.TakeSlot(slotSize); err == nil && lending {
+				handle, err = b.Handle(slot)
+			}
+			if err != nil {
+				return err
+			}
+			fold.Dst = slot.Ptr
+		}
+		for _, place := range places {
+			ptr, err := place.reach(b)
+			if err != nil {
+				return err
+			}
+			fold.Operands = append(fold.Operands, device.Operand{Data: ptr, Partial: place.partial})
+		}
+		switch {
+		case step.Kind == algorithms.Fold:
+			return b.Fold(s, fold)
+		case len(places) == 0:
+			return b.Clear(s, fold.Dst, size)
+		case fold.Dst == fold.Operands[0].Data:
+			return nil
+		}
+		return b.Copy(s, fold.Dst, fold.Operands[0].Data, size)
+	}, &deviceDone{from: from, then: func() { then(slot, handle) }, undo: func() {
+		if slot != nil {
+			owner.returnSlot(slot)
+		}
+	}})
+}
+
+// computeOnDevice runs a Fold or a Copy.
+func (c *collective) computeOnDevice(at cellRef) {
+	step := &c.route.Steps[at.step]
+	var result []byte
+	if step.Writes {
+		result = c.destination(step.Block, at.chunk)
+	}
+	c.produce(at, device.PtrOf(result), false, func(slot *workbench.Slot, _ []byte) {
+		cell := c.cell(at)
+		if cell.data, cell.slot = result, slot; step.Uses == 0 {
+			c.drop(cell)
+		}
+		c.complete(at)
+	})
+}
+
+// lend runs a Send that has been granted. Grants bound the slots that are out, as they bound a link's memory.
+func (c *collective) lend(at cellRef) {
+	c.produce(at, 0, true, func(slot *workbench.Slot, handle []byte) {
+		borrower := c.group.members[c.route.ranks[c.route.Steps[at.step].Peer]]
+		f := c.frame(messages.Frame_DEVICE_CHUNK, at.chunk)
+		f.Payload, _ = proto.Marshal(&messages.Loan{ // It holds no text, so this cannot fail.
+			Number: c.node.lend(loan{device: c.offload.device, slot: slot, borrower: borrower}), Handle: handle, Size: uint32(c.cell(at).size),
+		})
+		c.dispatch(at, f)
+	})
+}
