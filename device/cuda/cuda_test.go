@@ -148,6 +148,19 @@ func TestMisalignedFoldIsRefused(t *testing.T) {
 	must(t, d.Synchronize(0))
 }
 
+func TestFoldWithOneAddressOffVector(t *testing.T) {
+	d := mustOpen(t, 0)
+	const count = 4 * vectorSize
+	for _, offset := range [][2]device.Ptr{{0, 1}, {1, 0}} {
+		dst := holding(t, d, make([]byte, count+1)...) + offset[0]
+		src := holding(t, d, bytes.Repeat([]byte{7}, count+1)...) + offset[1]
+		f := sumInto(dst, src, count)
+		f.Operands = f.Operands[1:]
+		must(t, d.Fold(0, f))
+		expect(t, d, dst, bytes.Repeat([]byte{7}, count)...)
+	}
+}
+
 func TestFoldOfMoreVectorsThanThreads(t *testing.T) {
 	d := mustOpen(t, 0)
 	const count = maxBlocks*threadsPerBlock*vectorSize + 1000
