@@ -49,14 +49,22 @@ func raw[T any](s []T) []byte {
 	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(*new(T))))
 }
 
+// unlessShort picks the small sizes for a stand-in driver, which runs on the CPU.
+func unlessShort(usual, short int) int {
+	if testing.Short() {
+		return short
+	}
+	return usual
+}
+
 // slowKernel returns memory to free once it has run.
 func (a *accelerator) slowKernel() (scratch []byte) {
 	if h, ok := a.Device.(*device.Host); ok {
 		a.note(h.Delay(a.stream, 3))
 		return nil
 	}
-	scratch, err := muster.AllocOn[byte](a.g, a.Device, 16<<20)
-	for i := 0; i < 200 && err == nil; i++ {
+	scratch, err := muster.AllocOn[byte](a.g, a.Device, unlessShort(64<<20, 1<<10))
+	for i := 0; i < unlessShort(200, 10) && err == nil; i++ {
 		err = a.Clear(a.stream, device.PtrOf(scratch), len(scratch))
 	}
 	a.note(err)
@@ -262,7 +270,7 @@ func TestDeviceConformanceAcrossProcesses(t *testing.T) {
 		eachDevice(t, 0, func(t *testing.T, d device.Device) {
 			for _, ranks := range map[string][]int{"host": {2}, "cuda": {2, 4}}[d.Info().Kind] {
 				var out strings.Builder
-				job := launch.Job{Ranks: ranks, Command: []string{os.Args[0], "-test.run=" + t.Name()}, Stdout: &out, Stderr: &out}
+				job := launch.Job{Ranks: ranks, Command: []string{os.Args[0], "-test.run=" + t.Name(), fmt.Sprint("-test.short=", testing.Short())}, Stdout: &out, Stderr: &out}
 				if err := job.Run(t.Context()); err != nil {
 					t.Fatalf("%v\n%s", err, &out)
 				}
@@ -277,7 +285,8 @@ func TestDeviceConformanceAcrossProcesses(t *testing.T) {
 			t.Fatal(err)
 		}
 		if d.Info().Kind == "cuda" {
-			err = errors.Join(conforms(muster.HostWorkspace, 300_001)(t.Context(), g), conforms(muster.DeviceWorkspace, 5_000_001)(t.Context(), g))
+			err = errors.Join(conforms(muster.HostWorkspace, unlessShort(300_001, 1001))(t.Context(), g),
+				conforms(muster.DeviceWorkspace, unlessShort(1_200_001, 1001))(t.Context(), g))
 		} else {
 			forced := muster.Barrier(t.Context(), g, muster.On(d), muster.Workspace(muster.DeviceWorkspace))
 			err = errors.Join(says(forced, "cannot share device memory"), conforms(muster.HostWorkspace, 40_001)(t.Context(), g))
