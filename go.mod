@@ -3,6 +3,7 @@ module github.com/muster/muster
 go 1.26.0
 
 require (
+	github.com/NVIDIA/go-nvml v0.13.5-0
 	github.com/asynkron/protoactor-go v0.0.0-20250909165758-e952b3c0850e
 	github.com/dustin/go-humanize v1.1.0
 	github.com/ebitengine/purego v0.11.3

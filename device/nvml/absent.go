@@ -1,0 +1,6 @@
+//go:build !(nvml && cgo && linux)
+
+package nvml
+
+// Read returns [ErrNotBuilt].
+func Read() (Inventory, error) { return Inventory{}, ErrNotBuilt }
