@@ -21,6 +21,8 @@ type groupFlags struct {
 	sizes     []string
 	transport string
 	join      bool
+	// prepare, if set, completes a rank's settings before it joins.
+	prepare func(*muster.Config) error
 }
 
 func (f *groupFlags) register(cmd *cobra.Command, sizes ...string) {
@@ -71,6 +73,11 @@ func (f *groupFlags) inGroup(cmd *cobra.Command, work func(context.Context, *mus
 	config := muster.FromEnv()
 	if f.transport != "" {
 		config.Transport = f.transport
+	}
+	if f.prepare != nil {
+		if err := f.prepare(&config); err != nil {
+			return err
+		}
 	}
 	g, err := muster.Join(cmd.Context(), config)
 	if err != nil {

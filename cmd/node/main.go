@@ -23,7 +23,7 @@ func main() {
 		}
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(callCommand(), statusCommand(), runCommand(), benchCommand(), tuneCommand(), planCommand(), simCommand())
+	root.AddCommand(callCommand(), statusCommand(), devicesCommand(), runCommand(), benchCommand(), tuneCommand(), planCommand(), simCommand())
 	err := root.Execute()
 	if err == nil {
 		return

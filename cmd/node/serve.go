@@ -43,6 +43,7 @@ var settings = [][2]string{
 	{"channels", "slices of a buffer that travel independently"},
 	{"chunk-size", "bytes in a frame"},
 	{"profile", "file from muster tune"},
+	{"devices", "GPUs to hold, as 0,1 or all; host is a stand-in that is no GPU (default none)"},
 	{"join-timeout", "how long to wait for the group (default 2m)"},
 	{"close-timeout", "how long to drain after SIGTERM (default 30s)"},
 	{"log", "debug, info, warn or error (default info)"},
@@ -84,11 +85,15 @@ func nodeConfig(cmd *cobra.Command) (config muster.Config, err error) {
 	return config, err
 }
 
-func serve(cmd *cobra.Command, _ []string) error {
+func serve(cmd *cobra.Command, _ []string) (err error) {
 	config, err := nodeConfig(cmd)
 	if err != nil {
 		return err
 	}
+	if config.Devices, err = openDevices(host.Variable("DEVICES"), config.Logger); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, closeDevices(config.Devices)) }()
 	var handler atomic.Value
 	handler.Store(metrics.Handler(nil))
 	stopHTTP, err := serveHTTP(&handler, config.Logger)

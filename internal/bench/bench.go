@@ -2,6 +2,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -27,6 +28,9 @@ type Row struct {
 	Count     int    `json:"count"`
 	Type      string `json:"type"`
 	Algorithm string `json:"algorithm"`
+	// Device is the kind of device that held the buffers, if any, and Workspace the one that the calls used.
+	Device    string `json:"device,omitempty"`
+	Workspace string `json:"workspace,omitempty"`
 	// Micros is the median over batches of the mean time of a call on the slowest rank.
 	Micros float64 `json:"time_us"`
 	// AlgBW and BusBW are in GB/s.
@@ -83,7 +87,7 @@ func Settle(ctx context.Context, g *muster.Group) error {
 
 // Measure times one of Ops at one size. Every rank calls it, and gets the same row.
 func Measure(ctx context.Context, g *muster.Group, op string, bytes int, options ...muster.Option) (Row, error) {
-	rows, err := caseOf(op).race(ctx, g, bytes, options)
+	rows, err := newTimer(ctx, g, caseOf(op), bytes).race(bytes, options)
 	if err != nil {
 		return Row{}, err
 	}
@@ -92,17 +96,13 @@ func Measure(ctx context.Context, g *muster.Group, op string, bytes int, options
 
 // race times one operation under several sets of options. They take turns, batch by
 // batch, so that a change in the machine's speed meets them all alike.
-func (c *benchCase) race(ctx context.Context, g *muster.Group, bytes int, contenders ...[]muster.Option) ([]Row, error) {
-	t := &timer{benchCase: c, buffers: newBuffers(g, bytes/elemSize), ctx: ctx}
-	for i := range t.fresh {
-		t.fresh[i] = input(t.rank, i)
-	}
+func (t *timer) race(bytes int, contenders ...[]muster.Option) ([]Row, error) {
 	rows, calls, times := make([]Row, len(contenders)), make([]int, len(contenders)), make([][]float64, len(contenders))
 	for i, options := range contenders {
 		var stats muster.Stats
 		t.options = append(slices.Clip(options), muster.Report(&stats))
-		rows[i] = Row{Op: c.name, Ranks: g.Size(), Bytes: bytes, Count: t.n, Type: "float32", Wrong: t.check()}
-		rows[i].Algorithm, t.options = stats.Algorithm, options
+		rows[i] = Row{Op: t.name, Ranks: t.size, Bytes: bytes, Count: t.n, Type: "float32", Wrong: t.check()}
+		rows[i].Algorithm, rows[i].Workspace, t.options = stats.Algorithm, stats.Workspace, options
 		t.batch(2)
 		calls[i] = 1 + int(batchTime/(time.Duration(t.batch(2))+10*time.Microsecond))
 	}
@@ -120,7 +120,7 @@ func (c *benchCase) race(ctx context.Context, g *muster.Group, bytes int, conten
 		slices.Sort(times[i])
 		row, nanos := &rows[i], times[i][rounds/2]
 		row.Micros, row.AlgBW = nanos/1e3, float64(t.n*elemSize)/nanos
-		row.BusBW = row.AlgBW * c.bus(float64(g.Size()))
+		row.BusBW = row.AlgBW * t.bus(float64(t.size))
 		t.options = options
 		row.Wrong += t.check()
 	}
@@ -145,8 +145,38 @@ func newBuffers(g *muster.Group, n int) *buffers {
 type timer struct {
 	*benchCase
 	*buffers
-	ctx context.Context
-	err error
+	memory memory
+	ctx    context.Context
+	err    error
+}
+
+func newTimer(ctx context.Context, g *muster.Group, c *benchCase, bytes int) *timer {
+	b := newBuffers(g, bytes/elemSize)
+	for i := range b.fresh {
+		b.fresh[i] = input(b.rank, i)
+	}
+	return &timer{benchCase: c, buffers: b, memory: hostMemory{b}, ctx: ctx}
+}
+
+// memory is where the buffers of a call are.
+type memory interface {
+	// refill rewrites the input, and spoil the output.
+	refill() error
+	spoil() error
+	// results returns the buffers in a form that the host can read.
+	results() (*buffers, error)
+}
+
+type hostMemory struct{ *buffers }
+
+func (m hostMemory) refill() error              { copy(m.in, m.fresh); return nil }
+func (m hostMemory) spoil() error               { spoil(m.out); return nil }
+func (m hostMemory) results() (*buffers, error) { return m.buffers, nil }
+
+func spoil(values []float32) {
+	for i := range values {
+		values[i] = -1
+	}
 }
 
 // batch returns the nanoseconds per call on the slowest rank. Before each call, and
@@ -155,7 +185,9 @@ type timer struct {
 func (t *timer) batch(calls int) float64 {
 	epoch, spent := time.Now(), time.Duration(0)
 	for i := 0; i < calls && t.err == nil; i++ {
-		copy(t.in, t.fresh)
+		if t.err = t.memory.refill(); t.err != nil {
+			break
+		}
 		if t.err = muster.Barrier(t.ctx, t.g); t.err == nil {
 			start := time.Since(epoch)
 			t.err = t.call(t.ctx, t.buffers)
@@ -167,13 +199,12 @@ func (t *timer) batch(calls int) float64 {
 
 // check makes one call on a spoilt output, and counts the wrong elements of all ranks.
 func (t *timer) check() int {
-	for i := range t.out {
-		t.out[i] = -1
-	}
+	t.err = cmp.Or(t.err, t.memory.spoil())
 	t.batch(1)
+	results, err := t.memory.results()
 	wrong := 0
-	if t.op.Writes(t.rank, 0) {
-		wrong = t.wrong(t.buffers)
+	if t.err = cmp.Or(t.err, err); t.op.Writes(t.rank, 0) {
+		wrong = t.wrong(results)
 	}
 	return across(t, wrong, muster.Sum)
 }

@@ -54,7 +54,7 @@ func Compare(ctx context.Context, g *muster.Group, op string, bytes int) (Contes
 			contenders = append(contenders, []muster.Option{muster.Algorithm(a.Name)})
 		}
 	}
-	rows, err := c.race(ctx, g, bytes, contenders...)
+	rows, err := newTimer(ctx, g, c, bytes).race(bytes, contenders...)
 	if err != nil {
 		return Contest{}, err
 	}

@@ -47,6 +47,14 @@ func TestReadNumbers(t *testing.T) {
 	}
 }
 
+func TestStatusNamesAFailedDevice(t *testing.T) {
+	gpu := &messages.DeviceStatus{Kind: "cuda", Name: "A100", Id: "GPU-a", Memory: 40 << 30, Island: "nvswitch", Failure: "illegal address"}
+	got := StatusText(&messages.Status{Members: []*messages.MemberStatus{{Hostname: "a", Devices: []*messages.DeviceStatus{gpu}}}})
+	if want := "0     A100    40 GiB  nvswitch  GPU-a\n\nrank 0 on a cannot use GPU-a: illegal address\n"; !strings.HasSuffix(got, want) {
+		t.Errorf("got\n%s\nwant it to end\n%s", got, want)
+	}
+}
+
 func TestStatusHoldsNoControlCharacters(t *testing.T) {
 	const text = "a\x1b[2J\u009b\u202e\t\r\x7fz"
 	calls := []*messages.CallStatus{{Title: text}}
@@ -54,7 +62,7 @@ func TestStatusHoldsNoControlCharacters(t *testing.T) {
 		Job: text,
 		Members: []*messages.MemberStatus{
 			{Hostname: text, Address: text, Disagreements: []string{text}, Groups: []*messages.GroupStatus{{Running: calls, Finished: calls}}},
-			{Rank: 1, Hostname: text, Trouble: text},
+			{Rank: 1, Hostname: text, Trouble: text, Devices: []*messages.DeviceStatus{{Name: text, Id: text, Island: text, Failure: text}}},
 		},
 		Stalls: []*messages.Stall{{Title: text, Waiting: []int32{0}, Missing: []int32{1}}},
 	}

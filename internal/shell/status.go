@@ -10,10 +10,12 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/dustin/go-humanize"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/device"
 	"github.com/muster/muster/messages"
 )
 
@@ -63,6 +65,7 @@ func StatusText(s *messages.Status) string {
 		p.member(m)
 	}
 	p.line()
+	p.devices(s.Members)
 	for _, finding := range findings(s) {
 		p.line(finding)
 	}
@@ -88,6 +91,24 @@ func (p page) member(m *messages.MemberStatus) {
 	}
 }
 
+// devices writes a table of them, if any member has one.
+func (p page) devices(members []*messages.MemberStatus) {
+	if !slices.ContainsFunc(members, func(m *messages.MemberStatus) bool { return len(m.Devices) > 0 }) {
+		return
+	}
+	p.line("RANK", "DEVICE", "MEMORY", "ISLAND", "ID")
+	for _, m := range members {
+		for _, d := range m.Devices {
+			name := d.Name
+			if d.Kind == device.HostKind {
+				name = "host, which is no GPU"
+			}
+			p.line(strconv.Itoa(int(m.Rank)), name, humanize.IBytes(d.Memory), cmp.Or(d.Island, "-"), d.Id)
+		}
+	}
+	p.line()
+}
+
 func callText(calls []*messages.CallStatus, index int) string {
 	if index >= len(calls) {
 		return ""
@@ -110,6 +131,11 @@ func findings(s *messages.Status) []string {
 	for _, m := range s.Members {
 		if m.Trouble != "" {
 			lines = append(lines, fmt.Sprintf("rank %d on %s: %s", m.Rank, m.Hostname, m.Trouble))
+		}
+		for _, d := range m.Devices {
+			if d.Failure != "" {
+				lines = append(lines, fmt.Sprintf("rank %d on %s cannot use %s: %s", m.Rank, m.Hostname, d.Id, d.Failure))
+			}
 		}
 		for _, text := range m.Disagreements {
 			lines = append(lines, fmt.Sprintf("rank %d found after the call had returned: %s", m.Rank, strings.TrimPrefix(text, "muster: ")))
