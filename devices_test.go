@@ -178,6 +178,29 @@ func TestDeviceCallBehindAnEndlessKernelHonoursItsContext(t *testing.T) {
 	})
 }
 
+func TestAsyncDeviceCallWaitsForNoLaterWorkOnItsStream(t *testing.T) {
+	onSimulatedDevices(t, sim.Config{Ranks: 2}, 4, func(ctx context.Context, a *accelerator) error {
+		h := a.Device.(*device.Host)
+		short, cancel := sim.WithTimeout(ctx, time.Second)
+		defer cancel()
+		a.late = true
+		for range 20 {
+			data := []int32{1, 2, 3}
+			moved, fetch := moveTo(a, data)
+			var work muster.Work
+			a.note(muster.AllReduce(short, a.g, moved, moved, muster.Sum, a.option(), muster.Async(&work)))
+			release, err := h.Hold(a.stream)
+			a.note(errors.Join(err, work.Wait()))
+			release()
+			a.note(errors.Join(fetch(), equal(data, []int32{2, 4, 6})))
+		}
+		if events := h.Outstanding().Events; events > 10 {
+			return fmt.Errorf("%d events are held", events)
+		}
+		return nil
+	})
+}
+
 // Freeing a buffer that queued work still uses is an error of the host device, so this also shows that a failed call waits for what it queued.
 func TestDeviceCallsAreRightOrAnErrorWhenCancelled(t *testing.T) {
 	for _, w := range workspaces {

@@ -33,7 +33,7 @@ type deviceActor struct {
 type deviceOp struct {
 	// queue puts the work on a stream, which it returns. With none, the work is done already.
 	queue func(*workbench.Bench) (*device.Stream, error)
-	// abandoned, if there is one, ends the wait. It is for streams that hold only the caller's work.
+	// abandoned, if there is one, ends the wait. It is for an op that comes marked, on a stream of the caller's.
 	abandoned *atomic.Bool
 	answer    func(error)
 
@@ -99,9 +99,8 @@ func (op *deviceOp) try(b *workbench.Bench) (done bool) {
 		}
 		var err error
 		if op.event, err = b.Mark(*stream); err != nil {
-			if op.err = errors.Join(op.err, err); op.abandoned == nil {
-				_ = b.Synchronize(*stream) // If that fails too, nothing runs any more.
-			}
+			op.err = errors.Join(op.err, err)
+			_ = b.Synchronize(*stream) // If that fails too, nothing runs any more.
 			return true
 		}
 		op.marked = true
@@ -110,7 +109,10 @@ func (op *deviceOp) try(b *workbench.Bench) (done bool) {
 	if !passed && err == nil && (op.abandoned == nil || !op.abandoned.Load()) {
 		return false
 	}
-	if b.Unmark(op.event); op.err == nil {
+	if op.abandoned == nil {
+		b.Unmark(op.event)
+	}
+	if op.err == nil {
 		op.err = err
 	}
 	return true

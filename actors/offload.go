@@ -20,6 +20,7 @@ import (
 // offload is the device side of one call.
 type offload struct {
 	*Placement
+	marks             []mark
 	device            *deviceActor
 	direct, dstOnHost bool
 
@@ -109,10 +110,13 @@ func (c *collective) beginOffload() {
 			}
 		}
 	}
-	for _, after := range o.After {
+	for _, m := range o.marks {
 		o.gates++
-		wait := func(*workbench.Bench) (*device.Stream, error) { return &after.Stream, nil }
-		c.submit(c.node.actorOf(after.Device), &deviceOp{queue: wait, abandoned: &o.abandoned}, &deviceDone{then: passGate})
+		wait := &deviceOp{marked: true, event: m.event, abandoned: &o.abandoned}
+		if m.err != nil { // It goes by way of the actor, which must learn of a sticky error.
+			wait = &deviceOp{queue: func(*workbench.Bench) (*device.Stream, error) { return nil, m.err }}
+		}
+		c.submit(m.device, wait, &deviceDone{then: passGate})
 	}
 	if o.direct {
 		return

@@ -46,6 +46,31 @@ type Ordering struct {
 	Stream device.Stream
 }
 
+// mark is where a stream of the caller's stood when a call was made, unless there is an error.
+type mark struct {
+	device *deviceActor
+	event  device.Event
+	err    error
+}
+
+// markStreams runs on the caller's goroutine. Once an async call has returned, its streams may get more work, or be freed.
+func (r *Request) markStreams(n *node) {
+	for _, after := range r.Placement.After {
+		m := mark{device: n.actorOf(after.Device)}
+		m.event, m.err = m.device.bench.Mark(after.Stream)
+		r.marks = append(r.marks, m)
+	}
+}
+
+func (r *Request) unmarkStreams() {
+	for _, m := range r.marks {
+		if m.err == nil {
+			m.device.bench.Unmark(m.event)
+		}
+	}
+	r.marks = nil
+}
+
 // Devices returns those that this member joined with.
 func (g *Group) Devices() []device.Device { return slices.Clone(g.node.Devices) }
 
@@ -109,7 +134,7 @@ func (g *Group) place(c *call) error {
 	case a.Placement == nil:
 		return nil
 	}
-	o := &offload{Placement: a.Placement, device: g.node.actorOf(a.Placement.Device), dstOnHost: a.Allocate != nil}
+	o := &offload{Placement: a.Placement, marks: c.request.marks, device: g.node.actorOf(a.Placement.Device), dstOnHost: a.Allocate != nil}
 	if o.device.failure != nil {
 		return o.device.failure
 	}

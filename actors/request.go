@@ -22,6 +22,7 @@ type Request struct {
 	ctx    context.Context
 	group  *Group
 	call   *call // while the group works on it
+	marks  []mark
 }
 
 // Arguments are a call as its caller gave it. The group validates them.
@@ -138,6 +139,9 @@ func (r *Request) address(ctx context.Context, g *Group) {
 	if (r.Placement != nil || len(g.node.Devices) > 0) && r.Refusal == nil && r.Op.Valid() {
 		r.Refusal = g.checkBuffers(&r.Arguments)
 	}
+	if r.marks = nil; r.Placement != nil && r.Refusal == nil && r.Op.Valid() {
+		r.markStreams(g.node)
+	}
 	r.ctx, r.group, r.ticket.Task = ctx, g, (*task)(r)
 }
 
@@ -161,6 +165,8 @@ func (t *task) Begin() {
 func (t *task) Cancel() { t.group.node.send(t.group.pid, (*cancel)(t)) }
 
 func (r *Request) reply(err error) {
-	r.Err, r.call = err, nil
+	if r.Err, r.call = err, nil; r.marks != nil {
+		r.unmarkStreams()
+	}
 	r.group.node.Runner.Finish(&r.ticket)
 }

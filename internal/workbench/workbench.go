@@ -1,5 +1,5 @@
 // Package workbench holds all that a rank borrows from one device: streams, events and
-// pooled workspaces. It is used on the device's thread alone, and knows nothing of ranks.
+// pooled workspaces. It knows nothing of ranks. But for Mark and Unmark, it is used on the device's thread alone.
 package workbench
 
 import (
@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/bits"
 	"slices"
+	"sync"
 
 	"github.com/muster/muster/device"
 )
@@ -30,11 +31,16 @@ const keptPinned = 16
 type Bench struct {
 	device.Device
 	streams            []device.Stream
-	events, idleEvents []device.Event
 	pinned, idlePinned [][]byte
 	slots, idleSlots   []*Slot
 	// opened holds, by owner and handle, the slots of others.
 	opened map[string]map[string]device.Ptr
+
+	// cleaning keeps Clean from freeing an event that Mark is recording. eventsMu is never held across a driver's call.
+	cleaning           sync.RWMutex
+	cleaned            bool
+	eventsMu           sync.Mutex
+	events, idleEvents []device.Event
 }
 
 // Slot is device memory for one chunk. It lasts until Clean, since peers keep it open.
@@ -69,12 +75,21 @@ func (b *Bench) Stream(q Queue) (device.Stream, error) {
 
 // Mark returns an event at the end of a stream. Give it to Unmark when it is no longer needed.
 func (b *Bench) Mark(s device.Stream) (e device.Event, err error) {
+	b.cleaning.RLock()
+	defer b.cleaning.RUnlock()
+	if b.cleaned {
+		return 0, errors.New("the member has closed")
+	}
+	b.eventsMu.Lock()
 	e, ok := pop(&b.idleEvents)
+	b.eventsMu.Unlock()
 	if !ok {
 		if e, err = b.NewEvent(); err != nil {
 			return 0, err
 		}
+		b.eventsMu.Lock()
 		b.events = append(b.events, e)
+		b.eventsMu.Unlock()
 	}
 	if err = b.Record(e, s); err != nil {
 		b.Unmark(e)
@@ -83,7 +98,11 @@ func (b *Bench) Mark(s device.Stream) (e device.Event, err error) {
 }
 
 // Unmark takes an event back.
-func (b *Bench) Unmark(e device.Event) { b.idleEvents = append(b.idleEvents, e) }
+func (b *Bench) Unmark(e device.Event) {
+	b.eventsMu.Lock()
+	defer b.eventsMu.Unlock()
+	b.idleEvents = append(b.idleEvents, e)
+}
 
 // TakePinned returns at least so many bytes of pinned memory.
 func (b *Bench) TakePinned(size int) ([]byte, error) {
@@ -168,6 +187,9 @@ func (b *Bench) ForgetAll() error { return each(slices.Sorted(maps.Keys(b.opened
 
 // Clean frees all that the bench holds. The device stays open.
 func (b *Bench) Clean() error {
+	b.cleaning.Lock()
+	defer b.cleaning.Unlock()
+	b.cleaned = true
 	return errors.Join(
 		each(b.streams, b.Synchronize), b.ForgetAll(),
 		each(b.slots, func(s *Slot) error { return b.Free(s.Ptr) }),
