@@ -13,10 +13,11 @@ import (
 
 // BroadcastPlan copies one of the root's device buffers to every buffer of every rank. It is built once, and run many times.
 type BroadcastPlan[T Element] struct {
-	group   *Group
-	buffer  []T
-	root    int
-	options []Option
+	group     *Group
+	buffer    []T
+	root      int
+	options   []Option
+	placement *actors.Placement
 }
 
 // NewBroadcastPlan takes one or more buffers of one length, on any of the rank's devices. The data
@@ -36,7 +37,7 @@ func NewBroadcastPlan[T Element](g *Group, buffers [][]T, root, source int, stre
 	if err != nil {
 		return nil, fmt.Errorf("%w: broadcast plan: %w", ErrInvalid, err)
 	}
-	return &BroadcastPlan[T]{g, buffers[source], root, append(slices.Clip(options), placed(placement))}, nil
+	return &BroadcastPlan[T]{g, buffers[source], root, slices.Clone(options), placement}, nil
 }
 
 func placeBuffers[T Element](g *Group, buffers [][]T, source int, streams []device.Stream) (*actors.Placement, error) {
@@ -80,6 +81,15 @@ func placeBuffers[T Element](g *Group, buffers [][]T, source int, streams []devi
 }
 
 // Run is one call. Other ranks run a plan too, or call [Broadcast].
+// Its options override the plan's, and [OnStream] adds a stream to wait for.
 func (p *BroadcastPlan[T]) Run(ctx context.Context, options ...Option) error {
-	return newRequest(algorithms.Broadcast, p.buffer, p.buffer).rooted(p.root).send(ctx, p.group, slices.Concat(options, p.options))
+	return newRequest(algorithms.Broadcast, p.buffer, p.buffer).rooted(p.root).send(ctx, p.group, slices.Concat(p.options, options, []Option{p.place}))
+}
+
+func (p *BroadcastPlan[T]) place(o *actors.Options) {
+	placement := *p.placement
+	if o.Placement != nil {
+		placement.After = slices.Concat(placement.After, o.Placement.After)
+	}
+	o.Placement = &placement
 }

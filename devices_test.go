@@ -201,6 +201,22 @@ func TestAsyncDeviceCallWaitsForNoLaterWorkOnItsStream(t *testing.T) {
 	})
 }
 
+func TestBroadcastPlanHeedsTheOptionsOfARun(t *testing.T) {
+	onSimulatedDevices(t, sim.Config{Ranks: 2}, 4, func(ctx context.Context, a *accelerator) error {
+		a.late = true
+		data := pick(a.g, 0, []int32{1, 2, 3}, make([]int32, 3))
+		moved, fetch := moveTo(a, data)
+		plan, err := muster.NewBroadcastPlan(a.g, [][]int32{moved}, 0, 0, nil, muster.Workspace(muster.DeviceWorkspace))
+		if err != nil {
+			return err
+		}
+		var stats muster.Stats
+		a.note(plan.Run(ctx, a.option(), muster.Workspace(muster.HostWorkspace), muster.Report(&stats)))
+		a.note(says(plan.Run(ctx, muster.OnStream(nil, 0)), "the device is nil"))
+		return errors.Join(fetch(), equal(data, []int32{1, 2, 3}), equal([]string{stats.Workspace}, []string{"host"}))
+	})
+}
+
 // Freeing a buffer that queued work still uses is an error of the host device, so this also shows that a failed call waits for what it queued.
 func TestDeviceCallsAreRightOrAnErrorWhenCancelled(t *testing.T) {
 	for _, w := range workspaces {

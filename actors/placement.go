@@ -102,6 +102,11 @@ func (g *Group) checkBuffers(a *Arguments) error {
 		if want = a.Placement.Device; g.CheckDevice(want) != nil {
 			return g.CheckDevice(want)
 		}
+		for _, after := range a.Placement.After {
+			if err := g.CheckDevice(after.Device); err != nil {
+				return err
+			}
+		}
 	}
 	check := func(name string, buffer []byte, used bool) error {
 		if len(buffer) == 0 || !used && a.Op != algorithms.Transfer {
