@@ -250,6 +250,17 @@ func TestDeviceCallsSurviveADeathAtAnyFrame(t *testing.T) {
 	}
 }
 
+func TestDeviceOfACrashedProcessLetsGoOfItsPeersSlots(t *testing.T) {
+	crash := sim.Fault{Kind: sim.Crash, Processes: []int{1}, Frames: 100}
+	onSimulatedDevices(t, sim.Config{Ranks: 3, Faults: []sim.Fault{crash}}, 1, func(ctx context.Context, a *accelerator) error {
+		h := a.Device.(*device.Host)
+		if err := errors.Join(sumUntilADeath(ctx, a, muster.DeviceWorkspace), a.g.Close()); err != nil || h.Outstanding().Allocations > 0 {
+			return errors.Join(err, fmt.Errorf("%+v is left", h.Outstanding()))
+		}
+		return nil
+	})
+}
+
 func sumUntilADeath(ctx context.Context, a *accelerator, w actors.Workspace) (err error) {
 	for round := 0; err == nil; round++ {
 		err = sumOn(ctx, a, a.g, round, muster.Workspace(w))

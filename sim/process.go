@@ -172,6 +172,9 @@ func (p *process) crash() {
 	p.crashed, p.deferred = true, nil
 	p.active--
 	p.goDown()
+	for _, d := range p.devices {
+		_ = d.Close() // As a driver does, let go of all that a dead process held or had open.
+	}
 	for _, e := range slices.Clone(p.ends) {
 		e.abandon()
 	}
