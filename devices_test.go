@@ -283,3 +283,13 @@ func TestDevicesOfDifferentIslandsFormAHierarchy(t *testing.T) {
 		})
 	})
 }
+
+func TestDeviceRankThatFinishesFirstFailsNoSlowerOne(t *testing.T) {
+	onSimulatedDevices(t, sim.Config{Ranks: 3}, 4, func(ctx context.Context, a *accelerator) error {
+		data := []int32{1, 2}
+		moved, fetch := moveTo(a, data)
+		sim.Sleep(ctx, pick(a.g, 2, 5*time.Minute, 0))
+		err := errors.Join(muster.Reduce(ctx, a.g, moved, moved, muster.Sum, 0, a.option(), muster.Algorithm("direct")), fetch())
+		return errors.Join(err, equal(data, pick(a.g, 0, []int32{3, 6}, []int32{1, 2})))
+	})
+}

@@ -94,6 +94,10 @@ func (c *collective) Receive(ctx actor.Context) {
 		c.start(m)
 	case *deviceDone:
 		c.deviceDone(m)
+	case loanBack:
+		if m.offload == c.offload && c.state == running {
+			c.countDown(m.chunk)
+		}
 	case resume:
 		c.worked, c.yielding = 0, false
 	case *arriving:

@@ -150,6 +150,11 @@ func (a *deviceActor) status() *messages.DeviceStatus {
 func (n *node) freeDevices() {
 	for _, a := range n.devices {
 		a.thread.Close(func() {
+			for _, l := range n.loans {
+				if l.device == a {
+					a.bench.Abandon(l.slot)
+				}
+			}
 			op := deviceOp{queue: func(b *workbench.Bench) (*device.Stream, error) { return nil, b.Clean() }}
 			if op.try(a.bench); op.err != nil && a.failure == nil {
 				n.Log.Warn("cannot give a device's resources back", "error", op.err)

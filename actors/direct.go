@@ -114,14 +114,25 @@ func (c *collective) computeOnDevice(at cellRef) {
 	})
 }
 
+// loanBack tells a collective that a lane has one slot fewer to wait for.
+type loanBack struct {
+	offload *offload
+	chunk   int
+}
+
 // lend runs a Send that has been granted. Grants bound the slots that are out, as they bound a link's memory.
 func (c *collective) lend(at cellRef) {
 	c.produce(at, 0, true, func(slot *workbench.Slot, handle []byte) {
 		borrower := c.group.members[c.route.ranks[c.route.Steps[at.step].Peer]]
+		back := loanBack{c.offload, at.chunk}
+		c.lane(at.chunk).pending++
+		number := c.node.lend(loan{device: c.offload.device, slot: slot, borrower: borrower, over: func() {
+			if back.offload == c.offload {
+				c.mailbox.PostUserMessage(back)
+			}
+		}})
 		f := c.frame(messages.Frame_DEVICE_CHUNK, at.chunk)
-		f.Payload, _ = proto.Marshal(&messages.Loan{ // It holds no text, so this cannot fail.
-			Number: c.node.lend(loan{device: c.offload.device, slot: slot, borrower: borrower}), Handle: handle, Size: uint32(c.cell(at).size),
-		})
+		f.Payload, _ = proto.Marshal(&messages.Loan{Number: number, Handle: handle, Size: uint32(c.cell(at).size)}) // It holds no text, so this cannot fail.
 		c.dispatch(at, f)
 	})
 }

@@ -10,15 +10,25 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-// A slot that is lent outlives its call: it is used again only once the borrower has said
-// that it is done, has left, or has provably exited. One that is merely lost may still be reading.
+// A slot that is lent is used again only once the borrower has said that it is done, has left,
+// or has provably exited. One that is merely lost may still be reading. A call that succeeds
+// waits for its slots, so that a rank that finishes first can always leave.
 
 type loan struct {
 	device   *deviceActor
 	slot     *workbench.Slot
 	borrower *peer
-	// stranded is set once the borrower is lost, so that Close does not wait for it.
+	// over is called when the slot comes back, or is stranded.
+	over func()
+	// stranded is set once nothing waits for the slot. If it is still out, its borrower is lost.
 	stranded bool
+}
+
+func (l *loan) stopWaiting() {
+	if !l.stranded {
+		l.stranded = true
+		l.over()
+	}
 }
 
 // Messages to the node.
@@ -42,14 +52,16 @@ func loanIn(payload []byte) *messages.Loan {
 
 func (n *node) lend(l loan) uint64 {
 	n.lastLoan++
-	l.stranded = l.borrower.announced
-	n.loans[n.lastLoan] = &l
+	if n.loans[n.lastLoan] = &l; l.borrower.announced {
+		l.stopWaiting()
+	}
 	return n.lastLoan
 }
 
 func (n *node) takeBack(number uint64) {
 	if l := n.loans[number]; l != nil {
 		delete(n.loans, number)
+		l.stopWaiting()
 		l.device.returnSlot(l.slot)
 		n.leaveLinks()
 	}
@@ -62,8 +74,10 @@ func (n *node) hasGone(p *peer) bool {
 
 // settleLoans follows the loss of a member, or of all if that is nil.
 func (n *node) settleLoans(lost *peer) {
-	for _, l := range n.loans {
-		l.stranded = l.stranded || lost == nil || l.borrower == lost
+	for _, number := range slices.Sorted(maps.Keys(n.loans)) {
+		if l := n.loans[number]; lost == nil || l.borrower == lost {
+			l.stopWaiting()
+		}
 	}
 	n.reclaimLoans()
 	n.leaveLinks()

@@ -86,10 +86,10 @@ func (g *Group) CheckDevice(d device.Device) error {
 func (g *Group) Owner(p device.Ptr, size int) (device.Device, error) {
 	var failure error
 	for _, d := range g.node.Devices {
-		if owns, err := d.Owns(p, size); errors.Is(err, device.ErrFailed) {
-			failure = err // The memory may well be the host's, or another's.
-		} else if owns || err != nil {
+		if owns, err := d.Owns(p, size); owns {
 			return d, err
+		} else if err != nil {
+			failure = err // The memory may well be the host's, or another's.
 		}
 	}
 	return nil, failure

@@ -148,6 +148,11 @@ func (b *Bench) TakeSlot(size int) (*Slot, error) {
 // ReturnSlot undoes TakeSlot.
 func (b *Bench) ReturnSlot(s *Slot) { b.idleSlots = append(b.idleSlots, s) }
 
+// Abandon leaves a slot allocated for as long as the device is open, since a peer may still read it.
+func (b *Bench) Abandon(s *Slot) {
+	b.slots = slices.DeleteFunc(b.slots, func(other *Slot) bool { return other == s })
+}
+
 // Handle returns what a peer opens a slot by.
 func (b *Bench) Handle(s *Slot) (_ []byte, err error) {
 	if s.handle == nil {
