@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"unsafe"
 
 	"github.com/muster/muster"
 	"github.com/muster/muster/algorithms"
@@ -61,6 +62,8 @@ type spec struct {
 	salt                      uint32
 	// on, if set, holds the buffers.
 	on *accelerator
+	// room, if set, is memory for the buffers.
+	room []byte
 }
 
 func drawSpec(r *rand.Rand, op algorithms.Operation, size, count int) spec {
@@ -69,6 +72,11 @@ func drawSpec(r *rand.Rand, op algorithms.Operation, size, count int) spec {
 	if op.Rooted() {
 		s.root = r.IntN(size)
 	}
+	return s
+}
+
+func (s spec) shown() spec {
+	s.room = nil
 	return s
 }
 
@@ -146,6 +154,10 @@ func prepare[T muster.Element](g *muster.Group, s spec, a arithmetic[T]) trial {
 		srcAt, dstAt = guardLen+max(0, shift), guardLen+max(0, -shift)
 	}
 	arena := slices.Repeat([]T{a.guard}, 3*guardLen+len(input)+len(want))
+	if s.room != nil {
+		copy(s.room[:len(raw(arena))], raw(arena))
+		arena = unsafe.Slice((*T)(unsafe.Pointer(&s.room[0])), len(arena))
+	}
 	src, dst := arena[srcAt:][:len(input)], arena[dstAt:][:len(want)]
 	copy(src, input)
 	final := slices.Clone(arena)
@@ -187,7 +199,7 @@ func prepare[T muster.Element](g *muster.Group, s spec, a arithmetic[T]) trial {
 				copy(hostDst, slices.Concat(parts...))
 			}
 			if err = errors.Join(err, equal(arena, final)); err != nil {
-				return fmt.Errorf("%+v on %T: %w", s, a.guard, err)
+				return fmt.Errorf("%+v on %T: %w", s.shown(), a.guard, err)
 			}
 			return nil
 		},

@@ -3,6 +3,7 @@ package actors
 import (
 	"math/bits"
 	"slices"
+	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -43,6 +44,12 @@ type collective struct {
 	offload *offload
 	held    int32
 
+	// exposed lists the regions that peers have been sent places in, under this collective's generation word.
+	exposed   []*region
+	word      uint32
+	fence     atomic.Uint32
+	hasPulled bool
+
 	steps, sent, received int
 
 	ready    fifo.Queue[cellRef] // folds and copies that can run
@@ -74,7 +81,8 @@ type (
 const turnEvery = 32 << 10
 
 func newCollective(g *Group) *collective {
-	c := &collective{group: g, node: g.node}
+	g.node.collectives++
+	c := &collective{group: g, node: g.node, word: g.node.collectives}
 	c.onTurn = func() {
 		if !g.closed {
 			c.node.send(c.pid, resume{})
@@ -180,6 +188,9 @@ func (c *collective) slide() {
 }
 
 func (c *collective) finish() {
+	if len(c.exposed) > 0 {
+		c.endPulls(c.state != running)
+	}
 	if c.offload != nil {
 		c.endOffload()
 	}

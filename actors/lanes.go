@@ -21,11 +21,14 @@ type cell struct {
 	size        int32 // of the step's value, in bytes
 	// done is set for a Receive that has arrived, and for a Send that a link has taken.
 	done bool
-	// The value is in packet, in a device's slot, or else in data, which is scratch memory or part of dst.
+	// offered is set for a Send whose receiver has yet to say that it has pulled the chunk.
+	offered bool
+	// The value is in packet, in a device's slot, or else in data, which is scratch memory, part of dst, or pulled.
 	scratch bool
 	packet  *env.Packet
 	slot    *workbench.Slot
 	data    []byte
+	pulled  pulled
 }
 
 type cellRef struct {
@@ -83,7 +86,7 @@ func (c *collective) openLane() {
 	l.cells, l.pending = cells, len(steps)+2*int(c.held)
 	for i := range steps {
 		cell, step := &cells[i], &steps[i]
-		if cell.waits, cell.uses, cell.done = c.waits(step), step.Uses, false; chunk == 0 {
+		if cell.waits, cell.uses, cell.done, cell.offered = c.waits(step), step.Uses, false, false; chunk == 0 {
 			cell.size = j.firstSizes[i]
 		} else {
 			cell.size = j.size(step, chunk)
@@ -157,6 +160,8 @@ func (c *collective) drop(cell *cell) {
 		cell.packet.Landing = nil
 	case cell.scratch:
 		c.node.buffers.Put(cell.data)
+	case cell.pulled.mapping != nil:
+		c.letGo(cell)
 	case cell.slot != nil:
 		c.offload.device.returnSlot(cell.slot)
 		cell.slot = nil
@@ -217,7 +222,11 @@ func (c *collective) compute(at cellRef) {
 	default:
 		copy(result, c.value(step.Operands[0], at.chunk)) // Free if the chunk landed there.
 	}
-	c.complete(at)
+	if !c.hasPulled || c.operandsAreIntact(at) {
+		c.complete(at)
+	} else if cell.scratch {
+		cell.data = result // So that it is given back.
+	}
 }
 
 func (c *collective) fold(step *algorithms.Step, chunk int, result []byte) {

@@ -35,6 +35,9 @@ type link struct {
 	conn env.Link
 
 	pieces []byte // of a control message
+	// offered says of this member's regions whether the peer has mapped them. mapped has the peer's.
+	offered map[uint64]bool
+	mapped  map[uint64]*mapping
 
 	budget int // what this side may still send unasked
 	owed   int // what the peer has spent, and this side has freed
@@ -113,6 +116,8 @@ func (l *link) Receive(ctx actor.Context) {
 	case farewell:
 		leave := &messages.Leave{Rails: uint32(m.rails), Will: l.node.will}
 		l.transmit(l.node.controlFrame(&messages.Control{Body: &messages.Control_Leave{Leave: leave}}, 0))
+	case regionNews:
+		l.hear(m)
 	case hangUp:
 		l.conn.Close(m.cause)
 	case faulted:
@@ -221,6 +226,8 @@ func (l *link) control(p *env.Packet) {
 		l.node.route(p.To, reportsFrom{l.peer, int(p.From), body.Reports})
 	case *messages.Control_Repaid:
 		l.node.tell(repaid(body.Repaid))
+	case *messages.Control_Region:
+		l.node.send(l.pid, regionNews{body.Region})
 	case *messages.Control_Store:
 		l.node.forward(storeFrom{l.peer, body.Store})
 	case *messages.Control_Status:
@@ -236,6 +243,7 @@ func (l *link) control(p *env.Packet) {
 // Closed implements env.LinkHandler.
 func (l *link) Closed(cause error) {
 	l.ended = true
+	l.dropMappings()
 	l.peer.links = slices.DeleteFunc(l.peer.links, func(other *link) bool { return other == l })
 	if !l.forgiven {
 		l.peer.markGone(cause)

@@ -84,6 +84,11 @@ type node struct {
 	unrouted map[uint32][]any
 	lastID   uint32
 
+	// regions is in the order of their addresses.
+	regions     []*region
+	lastRegion  uint64
+	collectives uint32
+
 	// devices is in the order of Config.Devices.
 	devices  []*deviceActor
 	loans    map[uint64]*loan

@@ -54,9 +54,13 @@ func (c *collective) send(at cellRef) {
 		c.lend(at)
 		return
 	}
-	f, ref := c.frame(kind, at.chunk), step.Operands[0]
-	f.Payload = c.value(ref, at.chunk)
-	if ref >= 0 {
+	ref := step.Operands[0]
+	data := c.value(ref, at.chunk)
+	if len(data) >= minPull && len(c.node.regions) > 0 && c.offerPull(at, data) {
+		return
+	}
+	f := c.frame(kind, at.chunk)
+	if f.Payload = data; ref >= 0 {
 		f.Forwarded = c.cell(cellRef{at.chunk, int32(ref)}).packet
 	}
 	c.dispatch(at, f)
@@ -87,7 +91,7 @@ func (c *collective) dispatch(at cellRef, f *env.Outgoing) {
 
 // returned takes a frame that a link is done with.
 func (c *collective) returned(f *env.Outgoing) {
-	at, outcome := cellRef{int(f.Chunk), f.Step}, f.Outcome
+	at, outcome, placed := cellRef{int(f.Chunk), f.Step}, f.Outcome, f.Kind == messages.Frame_MAPPED_CHUNK
 	if outcome != env.Written && f.Kind == messages.Frame_DEVICE_CHUNK {
 		c.node.tell(repaid(loanIn(f.Payload).Number))
 	}
@@ -97,10 +101,9 @@ func (c *collective) returned(f *env.Outgoing) {
 	}
 	switch peer := c.route.Steps[at.step].Peer; outcome {
 	case env.Written:
-		c.sent += int(c.cell(at).size)
-		c.node.Runner.Advance()
-		c.cell(at).done = true
-		c.complete(at)
+		if !placed {
+			c.delivered(at)
+		}
 	case env.OverBudget:
 		if at.chunk >= c.peers[peer].allowed {
 			c.offer(peer)
@@ -109,6 +112,14 @@ func (c *collective) returned(f *env.Outgoing) {
 	case env.Dropped:
 		c.lost(c.route.ranks[peer])
 	}
+}
+
+// delivered completes a Send.
+func (c *collective) delivered(at cellRef) {
+	c.sent += int(c.cell(at).size)
+	c.node.Runner.Advance()
+	c.cell(at).done = true
+	c.complete(at)
 }
 
 func (c *collective) grant(peer int32) {
@@ -143,6 +154,8 @@ func (c *collective) receive(p *env.Packet) {
 	c.node.Runner.Advance()
 	peer := c.route.peerOf(int(p.From))
 	switch at, fits := c.locate(p); {
+	case fits && p.Kind == messages.Frame_MAPPED_CHUNK:
+		c.pull(at, messages.PlaceIn(p.Payload))
 	case fits:
 		cell := c.cell(at)
 		cell.packet, cell.done = p, true
@@ -151,6 +164,7 @@ func (c *collective) receive(p *env.Packet) {
 		return
 	case peer >= 0 && p.Kind == messages.Frame_GRANT:
 		c.cleared(&c.peers[peer], int(p.Chunk))
+	case peer >= 0 && p.Kind == messages.Frame_PULLED && c.takePulled(peer, p):
 	case peer >= 0 && p.Kind == messages.Frame_OFFER:
 		c.grant(peer)
 	default:
@@ -172,14 +186,19 @@ func (c *collective) discard(p *env.Packet) {
 // locate finds the Receive that a chunk is for.
 func (c *collective) locate(p *env.Packet) (at cellRef, fits bool) {
 	peer, transfer, chunk := c.route.peerOf(int(p.From)), int(p.Transfer&^lengthsStage), int(p.Chunk)
-	if p.Kind != messages.Frame_CHUNK && p.Kind != messages.Frame_EAGER_CHUNK && p.Kind != messages.Frame_DEVICE_CHUNK ||
-		peer < 0 || transfer >= len(c.route.Peers[peer].Receives) || chunk < c.base || chunk >= c.opened {
+	if peer < 0 || transfer >= len(c.route.Peers[peer].Receives) || chunk < c.base || chunk >= c.opened {
 		return at, false
 	}
 	at = cellRef{chunk, c.route.Peers[peer].Receives[transfer]}
 	cell, size, lent := c.cell(at), p.Length, p.Kind == messages.Frame_DEVICE_CHUNK
-	if lent {
+	switch p.Kind {
+	case messages.Frame_CHUNK, messages.Frame_EAGER_CHUNK:
+	case messages.Frame_DEVICE_CHUNK:
 		size = loanIn(p.Payload).Size
+	case messages.Frame_MAPPED_CHUNK:
+		size = messages.PlaceIn(p.Payload).Size
+	default:
+		return at, false
 	}
 	return at, !cell.done && size == uint32(cell.size) && lent == c.onDevice(at)
 }
@@ -189,13 +208,19 @@ func (c *collective) offerLanding(p *env.Packet) {
 	if c.state != running {
 		return
 	}
-	at, fits := c.locate(p)
-	if !fits {
-		return
+	if at, fits := c.locate(p); fits {
+		if p.Landing = c.landing(at); p.Landing != nil {
+			c.cell(at).packet = p
+		}
 	}
+}
+
+// landing returns the place in dst that a Receive's value is going to, if it has one and that is free.
+func (c *collective) landing(at cellRef) []byte {
 	if step := &c.route.Steps[at.step]; step.Landing >= 0 && c.cell(cellRef{at.chunk, step.Landing}).waits == 1 {
-		p.Landing, c.cell(at).packet = c.destination(step.Block, at.chunk), p
+		return c.destination(step.Block, at.chunk)
 	}
+	return nil
 }
 
 // awaits reports whether any transfer with a peer is still to come.

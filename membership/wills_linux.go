@@ -2,7 +2,6 @@ package membership
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"sync/atomic"
@@ -10,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/memfd"
 	"github.com/muster/muster/internal/transport"
 	"github.com/muster/muster/messages"
 )
@@ -36,17 +36,11 @@ func word(memory []byte) *atomic.Uint64 { return (*atomic.Uint64)(unsafe.Pointer
 
 // Publish puts the will's place in the member's description. The member must be listening at its local address.
 func (w *Wills) Publish() {
-	fd, err := unix.MemfdCreate(willName(w.self), unix.MFD_CLOEXEC)
+	own, fd, err := memfd.Create(willName(w.self), willSize)
 	if err != nil {
 		return
 	}
-	if err = unix.Ftruncate(fd, willSize); err == nil {
-		w.own, err = unix.Mmap(fd, 0, willSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
-	}
-	if err != nil {
-		_ = unix.Close(fd)
-		return
-	}
+	w.own = own
 	word(w.own).Store(WillOf(nil))
 	w.self.Pid, w.self.WillFd = int32(os.Getpid()), int32(fd)
 }
@@ -54,25 +48,10 @@ func (w *Wills) Publish() {
 func (w *Wills) isNear(m *messages.Member) bool { return m.Host == w.self.Host && m.Pid != 0 }
 
 func (w *Wills) watch(m *messages.Member) {
-	if !w.isNear(m) || w.others[m.Id] != nil {
-		return
-	}
-	// The process id may mean another process here, so check what the descriptor is before opening it, and after.
-	isWill := func(path string) bool {
-		target, _ := os.Readlink(path)
-		return target == "/memfd:"+willName(m)+" (deleted)"
-	}
-	path := fmt.Sprintf("/proc/%d/fd/%d", m.Pid, m.WillFd)
-	if !isWill(path) {
-		return
-	}
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return
-	}
-	defer func() { _ = unix.Close(fd) }()
-	if isWill(fmt.Sprint("/proc/self/fd/", fd)) {
-		w.others[m.Id], _ = unix.Mmap(fd, 0, willSize, unix.PROT_READ, unix.MAP_SHARED)
+	if w.isNear(m) && w.others[m.Id] == nil {
+		if memory, err := memfd.Map(willName(m), int(m.Pid), int(m.WillFd)); err == nil {
+			w.others[m.Id] = memory
+		}
 	}
 }
 
@@ -82,7 +61,7 @@ func (w *Wills) settle(view *messages.View) {
 	}
 	for id, memory := range w.others {
 		if RankOf(view, id) < 0 && hasExited(id) {
-			_ = unix.Munmap(memory)
+			memfd.Unmap(memory)
 			delete(w.others, id)
 		}
 	}
@@ -113,10 +92,10 @@ func (w *Wills) read(m *messages.Member) (will uint64, exited bool) {
 // Close frees the memory here. Others keep what they have mapped.
 func (w *Wills) Close() {
 	if w.own != nil {
-		_ = errors.Join(unix.Munmap(w.own), unix.Close(int(w.self.WillFd)))
+		_ = memfd.Free(w.own, int(w.self.WillFd))
 	}
 	for _, memory := range w.others {
-		_ = unix.Munmap(memory)
+		memfd.Unmap(memory)
 	}
 	w.own, w.others = nil, nil
 }

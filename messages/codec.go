@@ -102,7 +102,7 @@ func (h *Header) Decode(b *[HeaderSize]byte) error {
 	length := le.Uint32(b[atLength:])
 	h.Length = unpadded(length)
 	h.Kind = Frame_Kind(b[atKind])
-	if wrong != 0 || h.Kind < Frame_CHUNK || h.Kind > Frame_DEVICE_CHUNK ||
+	if wrong != 0 || h.Kind < Frame_CHUNK || h.Kind > Frame_PULLED ||
 		length != padded(h.Length) || le.Uint32(b[atFrameLength:]) != padded(h.Length+frameOverhead) {
 		return errNotAFrame
 	}

@@ -39,6 +39,11 @@ const (
 	Frame_CONTROL Frame_Kind = 6
 	// A chunk that the receiver has granted, in device memory. The payload is a Loan.
 	Frame_DEVICE_CHUNK Frame_Kind = 7
+	// A chunk in a region that the receiver has mapped. The payload gives its place, little-endian:
+	// region, offset and generation in 64 bits, then size and the generation word's number in 32.
+	Frame_MAPPED_CHUNK Frame_Kind = 8
+	// The sender is done with that chunk.
+	Frame_PULLED Frame_Kind = 9
 )
 
 // Enum value maps for Frame_Kind.
@@ -52,6 +57,8 @@ var (
 		5: "CREDIT",
 		6: "CONTROL",
 		7: "DEVICE_CHUNK",
+		8: "MAPPED_CHUNK",
+		9: "PULLED",
 	}
 	Frame_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -62,6 +69,8 @@ var (
 		"CREDIT":           5,
 		"CONTROL":          6,
 		"DEVICE_CHUNK":     7,
+		"MAPPED_CHUNK":     8,
+		"PULLED":           9,
 	}
 )
 
@@ -90,6 +99,59 @@ func (x Frame_Kind) Number() protoreflect.EnumNumber {
 // Deprecated: Use Frame_Kind.Descriptor instead.
 func (Frame_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_muster_v1_frame_proto_rawDescGZIP(), []int{1, 0}
+}
+
+type RegionNews_Kind int32
+
+const (
+	RegionNews_KIND_UNSPECIFIED RegionNews_Kind = 0
+	RegionNews_OFFERED          RegionNews_Kind = 1
+	// The answer, unless it cannot be mapped.
+	RegionNews_MAPPED RegionNews_Kind = 2
+	RegionNews_FREED  RegionNews_Kind = 3
+)
+
+// Enum value maps for RegionNews_Kind.
+var (
+	RegionNews_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "OFFERED",
+		2: "MAPPED",
+		3: "FREED",
+	}
+	RegionNews_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"OFFERED":          1,
+		"MAPPED":           2,
+		"FREED":            3,
+	}
+)
+
+func (x RegionNews_Kind) Enum() *RegionNews_Kind {
+	p := new(RegionNews_Kind)
+	*p = x
+	return p
+}
+
+func (x RegionNews_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (RegionNews_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_muster_v1_frame_proto_enumTypes[1].Descriptor()
+}
+
+func (RegionNews_Kind) Type() protoreflect.EnumType {
+	return &file_muster_v1_frame_proto_enumTypes[1]
+}
+
+func (x RegionNews_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use RegionNews_Kind.Descriptor instead.
+func (RegionNews_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_muster_v1_frame_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // Stream is all that one side of a link sends after the handshake.
@@ -274,6 +336,7 @@ type Control struct {
 	//	*Control_Status
 	//	*Control_Change
 	//	*Control_Repaid
+	//	*Control_Region
 	Body          isControl_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -379,6 +442,15 @@ func (x *Control) GetRepaid() uint64 {
 	return 0
 }
 
+func (x *Control) GetRegion() *RegionNews {
+	if x != nil {
+		if x, ok := x.Body.(*Control_Region); ok {
+			return x.Region
+		}
+	}
+	return nil
+}
+
 type isControl_Body interface {
 	isControl_Body()
 }
@@ -412,6 +484,10 @@ type Control_Repaid struct {
 	Repaid uint64 `protobuf:"varint,7,opt,name=repaid,proto3,oneof"`
 }
 
+type Control_Region struct {
+	Region *RegionNews `protobuf:"bytes,8,opt,name=region,proto3,oneof"`
+}
+
 func (*Control_Formation) isControl_Body() {}
 
 func (*Control_Reports) isControl_Body() {}
@@ -426,6 +502,69 @@ func (*Control_Change) isControl_Body() {}
 
 func (*Control_Repaid) isControl_Body() {}
 
+func (*Control_Region) isControl_Body() {}
+
+// RegionNews is about memory that one end of a link lets the other read.
+type RegionNews struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Kind          RegionNews_Kind        `protobuf:"varint,1,opt,name=kind,proto3,enum=muster.v1.RegionNews_Kind" json:"kind,omitempty"`
+	Serial        uint64                 `protobuf:"varint,2,opt,name=serial,proto3" json:"serial,omitempty"`
+	Handle        int32                  `protobuf:"varint,3,opt,name=handle,proto3" json:"handle,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RegionNews) Reset() {
+	*x = RegionNews{}
+	mi := &file_muster_v1_frame_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RegionNews) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RegionNews) ProtoMessage() {}
+
+func (x *RegionNews) ProtoReflect() protoreflect.Message {
+	mi := &file_muster_v1_frame_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RegionNews.ProtoReflect.Descriptor instead.
+func (*RegionNews) Descriptor() ([]byte, []int) {
+	return file_muster_v1_frame_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RegionNews) GetKind() RegionNews_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return RegionNews_KIND_UNSPECIFIED
+}
+
+func (x *RegionNews) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *RegionNews) GetHandle() int32 {
+	if x != nil {
+		return x.Handle
+	}
+	return 0
+}
+
 // Loan is device memory that the sender leaves alone until it is repaid.
 type Loan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -438,7 +577,7 @@ type Loan struct {
 
 func (x *Loan) Reset() {
 	*x = Loan{}
-	mi := &file_muster_v1_frame_proto_msgTypes[3]
+	mi := &file_muster_v1_frame_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -450,7 +589,7 @@ func (x *Loan) String() string {
 func (*Loan) ProtoMessage() {}
 
 func (x *Loan) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_frame_proto_msgTypes[3]
+	mi := &file_muster_v1_frame_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -463,7 +602,7 @@ func (x *Loan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Loan.ProtoReflect.Descriptor instead.
 func (*Loan) Descriptor() ([]byte, []int) {
-	return file_muster_v1_frame_proto_rawDescGZIP(), []int{3}
+	return file_muster_v1_frame_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Loan) GetNumber() uint64 {
@@ -503,7 +642,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_muster_v1_frame_proto_msgTypes[4]
+	mi := &file_muster_v1_frame_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -515,7 +654,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_muster_v1_frame_proto_msgTypes[4]
+	mi := &file_muster_v1_frame_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -528,7 +667,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_muster_v1_frame_proto_rawDescGZIP(), []int{4}
+	return file_muster_v1_frame_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Leave) GetRails() uint32 {
@@ -558,7 +697,7 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\n" +
 	"\x15muster/v1/frame.proto\x12\tmuster.v1\x1a\x14muster/v1/call.proto\x1a\x16muster/v1/member.proto\x1a\x16muster/v1/status.proto\x1a\x15muster/v1/store.proto\"2\n" +
 	"\x06Stream\x12(\n" +
-	"\x06frames\x18\x01 \x03(\v2\x10.muster.v1.FrameR\x06frames\"\x81\x03\n" +
+	"\x06frames\x18\x01 \x03(\v2\x10.muster.v1.FrameR\x06frames\"\xa0\x03\n" +
 	"\x05Frame\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.muster.v1.Frame.KindR\x04kind\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\aR\x02to\x12\x12\n" +
@@ -570,7 +709,7 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\x05chunk\x18\b \x01(\aR\x05chunk\x12\x16\n" +
 	"\x06credit\x18\t \x01(\aR\x06credit\x12\x18\n" +
 	"\apayload\x18\n" +
-	" \x01(\fR\apayload\"y\n" +
+	" \x01(\fR\apayload\"\x97\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05CHUNK\x10\x01\x12\x0f\n" +
@@ -580,7 +719,10 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\n" +
 	"\x06CREDIT\x10\x05\x12\v\n" +
 	"\aCONTROL\x10\x06\x12\x10\n" +
-	"\fDEVICE_CHUNK\x10\a\"\xd1\x02\n" +
+	"\fDEVICE_CHUNK\x10\a\x12\x10\n" +
+	"\fMAPPED_CHUNK\x10\b\x12\n" +
+	"\n" +
+	"\x06PULLED\x10\t\"\x82\x03\n" +
 	"\aControl\x124\n" +
 	"\tformation\x18\x01 \x01(\v2\x14.muster.v1.FormationH\x00R\tformation\x122\n" +
 	"\areports\x18\x02 \x01(\v2\x16.muster.v1.CallReportsH\x00R\areports\x12(\n" +
@@ -588,8 +730,20 @@ const file_muster_v1_frame_proto_rawDesc = "" +
 	"\x05store\x18\x04 \x01(\v2\x17.muster.v1.StoreTrafficH\x00R\x05store\x122\n" +
 	"\x06status\x18\x05 \x01(\v2\x18.muster.v1.StatusTrafficH\x00R\x06status\x12+\n" +
 	"\x06change\x18\x06 \x01(\v2\x11.muster.v1.ChangeH\x00R\x06change\x12\x18\n" +
-	"\x06repaid\x18\a \x01(\x04H\x00R\x06repaidB\x06\n" +
-	"\x04body\"J\n" +
+	"\x06repaid\x18\a \x01(\x04H\x00R\x06repaid\x12/\n" +
+	"\x06region\x18\b \x01(\v2\x15.muster.v1.RegionNewsH\x00R\x06regionB\x06\n" +
+	"\x04body\"\xae\x01\n" +
+	"\n" +
+	"RegionNews\x12.\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x1a.muster.v1.RegionNews.KindR\x04kind\x12\x16\n" +
+	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x16\n" +
+	"\x06handle\x18\x03 \x01(\x05R\x06handle\"@\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aOFFERED\x10\x01\x12\n" +
+	"\n" +
+	"\x06MAPPED\x10\x02\x12\t\n" +
+	"\x05FREED\x10\x03\"J\n" +
 	"\x04Loan\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\fR\x06handle\x12\x12\n" +
@@ -611,35 +765,39 @@ func file_muster_v1_frame_proto_rawDescGZIP() []byte {
 	return file_muster_v1_frame_proto_rawDescData
 }
 
-var file_muster_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_muster_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_muster_v1_frame_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_muster_v1_frame_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_muster_v1_frame_proto_goTypes = []any{
 	(Frame_Kind)(0),       // 0: muster.v1.Frame.Kind
-	(*Stream)(nil),        // 1: muster.v1.Stream
-	(*Frame)(nil),         // 2: muster.v1.Frame
-	(*Control)(nil),       // 3: muster.v1.Control
-	(*Loan)(nil),          // 4: muster.v1.Loan
-	(*Leave)(nil),         // 5: muster.v1.Leave
-	(*Formation)(nil),     // 6: muster.v1.Formation
-	(*CallReports)(nil),   // 7: muster.v1.CallReports
-	(*StoreTraffic)(nil),  // 8: muster.v1.StoreTraffic
-	(*StatusTraffic)(nil), // 9: muster.v1.StatusTraffic
-	(*Change)(nil),        // 10: muster.v1.Change
+	(RegionNews_Kind)(0),  // 1: muster.v1.RegionNews.Kind
+	(*Stream)(nil),        // 2: muster.v1.Stream
+	(*Frame)(nil),         // 3: muster.v1.Frame
+	(*Control)(nil),       // 4: muster.v1.Control
+	(*RegionNews)(nil),    // 5: muster.v1.RegionNews
+	(*Loan)(nil),          // 6: muster.v1.Loan
+	(*Leave)(nil),         // 7: muster.v1.Leave
+	(*Formation)(nil),     // 8: muster.v1.Formation
+	(*CallReports)(nil),   // 9: muster.v1.CallReports
+	(*StoreTraffic)(nil),  // 10: muster.v1.StoreTraffic
+	(*StatusTraffic)(nil), // 11: muster.v1.StatusTraffic
+	(*Change)(nil),        // 12: muster.v1.Change
 }
 var file_muster_v1_frame_proto_depIdxs = []int32{
-	2,  // 0: muster.v1.Stream.frames:type_name -> muster.v1.Frame
+	3,  // 0: muster.v1.Stream.frames:type_name -> muster.v1.Frame
 	0,  // 1: muster.v1.Frame.kind:type_name -> muster.v1.Frame.Kind
-	6,  // 2: muster.v1.Control.formation:type_name -> muster.v1.Formation
-	7,  // 3: muster.v1.Control.reports:type_name -> muster.v1.CallReports
-	5,  // 4: muster.v1.Control.leave:type_name -> muster.v1.Leave
-	8,  // 5: muster.v1.Control.store:type_name -> muster.v1.StoreTraffic
-	9,  // 6: muster.v1.Control.status:type_name -> muster.v1.StatusTraffic
-	10, // 7: muster.v1.Control.change:type_name -> muster.v1.Change
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	8,  // 2: muster.v1.Control.formation:type_name -> muster.v1.Formation
+	9,  // 3: muster.v1.Control.reports:type_name -> muster.v1.CallReports
+	7,  // 4: muster.v1.Control.leave:type_name -> muster.v1.Leave
+	10, // 5: muster.v1.Control.store:type_name -> muster.v1.StoreTraffic
+	11, // 6: muster.v1.Control.status:type_name -> muster.v1.StatusTraffic
+	12, // 7: muster.v1.Control.change:type_name -> muster.v1.Change
+	5,  // 8: muster.v1.Control.region:type_name -> muster.v1.RegionNews
+	1,  // 9: muster.v1.RegionNews.kind:type_name -> muster.v1.RegionNews.Kind
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_muster_v1_frame_proto_init() }
@@ -659,14 +817,15 @@ func file_muster_v1_frame_proto_init() {
 		(*Control_Status)(nil),
 		(*Control_Change)(nil),
 		(*Control_Repaid)(nil),
+		(*Control_Region)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_muster_v1_frame_proto_rawDesc), len(file_muster_v1_frame_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   5,
+			NumEnums:      2,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

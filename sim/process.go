@@ -24,6 +24,7 @@ type process struct {
 	member   *messages.Member
 	executor executor.Executor
 	devices  []device.Device
+	regions  map[uint64][]byte
 
 	resume   func() (struct{}, bool)
 	yield    func(struct{}) bool
@@ -101,7 +102,7 @@ func (p *process) main(yield func(struct{}) bool) {
 	p.yield = yield
 	p.err = p.joinAndRun(env.With(context.WithValue(context.Background(), processKey{}, p), &env.World{
 		Self: p.member, Size: p.config.Ranks, Mailbox: p.mailboxes(),
-		Runner: runner{p}, Clock: p, Network: network{p}, Discovery: &p.gossip, NewThread: p.newThread, Close: p.close,
+		Runner: runner{p}, Clock: p, Network: network{p}, Discovery: &p.gossip, Memory: memory{p}, NewThread: p.newThread, Close: p.close,
 	}))
 	p.returned, p.result.Elapsed = true, p.now
 	p.active--

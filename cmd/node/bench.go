@@ -34,7 +34,7 @@ func benchCommand() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	f.register(cmd, "64", "1K", "64K", "1M", "16M")
-	flags.StringVar(&f.buffers, "buffers", "plain", "plain, for Go slices")
+	flags.StringVar(&f.buffers, "buffers", "plain", "plain, for Go slices, or shared, for muster.Alloc")
 	flags.StringVar(&f.algorithm, "algorithm", "", "use this algorithm, not the planner's choice")
 	flags.StringVar(&f.kind, "device", "", "keep the buffers on a device: cuda, where rank r takes GPU r mod their number, or host, which is no GPU")
 	flags.StringVar(&f.workspace, "workspace", "", "with --device, force a workspace: host or device")
@@ -47,7 +47,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return fmt.Errorf("bench needs one operation of: %s", strings.Join(bench.Ops(), ", "))
 	}
 	sizes, err := f.check()
-	if err = errors.Join(err, oneOf("buffers", f.buffers, "plain"), f.checkDevice()); err != nil {
+	if err = errors.Join(err, oneOf("buffers", f.buffers, "plain", "shared"), f.checkDevice()); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, closeDevices(f.opened)) }()
@@ -83,6 +83,9 @@ func (f *benchFlags) measure(ctx context.Context, g *muster.Group, op string, si
 	measure := func(size int) (bench.Row, error) {
 		if f.kind != "" {
 			return bench.MeasureOn(ctx, g, f.opened[0], op, size, options...)
+		}
+		if strings.EqualFold(f.buffers, "shared") {
+			return bench.MeasureShared(ctx, g, op, size, options...)
 		}
 		return bench.Measure(ctx, g, op, size, options...)
 	}

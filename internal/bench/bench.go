@@ -4,6 +4,7 @@ package bench
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -92,6 +93,18 @@ func Measure(ctx context.Context, g *muster.Group, op string, bytes int, options
 		return Row{}, err
 	}
 	return rows[0], nil
+}
+
+// MeasureShared is Measure on buffers from muster.Alloc.
+func MeasureShared(ctx context.Context, g *muster.Group, op string, bytes int, options ...muster.Option) (_ Row, err error) {
+	t := newTimer(ctx, g, caseOf(op), bytes)
+	both, err := muster.Alloc[float32](g, 3*t.n)
+	if err != nil {
+		return Row{}, err
+	}
+	t.in, t.out = both[:t.n:t.n], both[t.n:2*t.n]
+	rows, err := t.race(bytes, options)
+	return rows[0], errors.Join(err, muster.Free(g, both))
 }
 
 // race times one operation under several sets of options. They take turns, batch by

@@ -25,6 +25,7 @@ type World struct {
 	Clock     Clock
 	Network   Network
 	Discovery Discovery
+	Memory    Memory
 	NewThread func() Thread
 	// Clients yields authenticated connections from other processes, if the world has any.
 	Clients <-chan net.Conn
@@ -38,6 +39,14 @@ type Clock interface {
 	Now() time.Duration
 	// After calls f once d has passed. With d zero, the links get one turn first.
 	After(d time.Duration, f func())
+}
+
+// Memory makes regions that other members on the host can read. A member numbers its own, and a handle is the world's name for one.
+type Memory interface {
+	Alloc(serial uint64, size int) (region []byte, handle int, err error)
+	Free(region []byte, handle int) error
+	Map(owner *messages.Member, serial uint64, handle int) ([]byte, error)
+	Unmap(region []byte)
 }
 
 // Thread runs what may block, or must stay on one OS thread.

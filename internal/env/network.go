@@ -74,6 +74,8 @@ const (
 type Outgoing struct {
 	messages.Header
 	Payload []byte
+	// Room can hold a short Payload.
+	Room [messages.PlaceSize]byte
 	// Forwarded stands in for Payload when that is another link's packet.
 	Forwarded *Packet
 	Rail      int

@@ -69,7 +69,7 @@ func Start(ctx context.Context, o Options) (*env.World, error) {
 	}
 	return &env.World{
 		Self: self, Size: o.Size, Mailbox: loop.Mailbox, Runner: loop, Clock: loop, Network: network, Discovery: gossip,
-		NewThread: loop.NewThread, Clients: endpoint.Clients(),
+		Memory: memory{self}, NewThread: loop.NewThread, Clients: endpoint.Clients(),
 		Close: func() {
 			gossip.Close()
 			stop()

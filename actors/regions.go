@@ -1,0 +1,192 @@
+package actors
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/muster/muster/messages"
+)
+
+// A region is memory from Alloc, which members on this host map read-only. It is offered on a link
+// when a call first sends from it, and chunks go by copy until the peer has said that it is mapped.
+// So a peer that cannot map it costs nothing but speed.
+
+const (
+	// A region starts with generation words, which calls share out, and its data follows.
+	generationWords = 512
+	regionHeader    = 8 * generationWords
+)
+
+type region struct {
+	serial uint64
+	memory []byte
+	handle int
+}
+
+// mapping is a peer's region. It is unmapped once it is dropped, and no chunk lies in it.
+type mapping struct {
+	memory  []byte
+	users   int
+	dropped bool
+}
+
+// regionNews is for a link.
+type regionNews struct{ *messages.RegionNews }
+
+func addressOf(b []byte) uintptr { return uintptr(unsafe.Pointer(unsafe.SliceData(b))) }
+
+func generationOf(region []byte, word uint32) *atomic.Uint64 {
+	return (*atomic.Uint64)(unsafe.Pointer(&region[word%generationWords*8]))
+}
+
+// Alloc returns zeroed memory that ranks on this host read with no copy. It lasts until Free.
+func (g *Group) Alloc(size int) (data []byte, err error) {
+	n := g.node
+	n.do(func() {
+		n.lastRegion++
+		r := &region{serial: n.lastRegion}
+		if r.memory, r.handle, err = n.Memory.Alloc(r.serial, regionHeader+size); err == nil {
+			at, _ := n.findRegion(r.memory)
+			n.regions, data = slices.Insert(n.regions, at, r), r.memory[regionHeader:]
+		}
+	})
+	return data, err
+}
+
+// Free undoes Alloc, also after Close.
+func (g *Group) Free(data []byte) (err error) {
+	n := g.node
+	n.do(func() {
+		at, found := n.findRegion(data)
+		if !found || addressOf(data) != addressOf(n.regions[at].memory)+regionHeader {
+			err = fmt.Errorf("%w: the buffer is not one that Alloc returned, or has been freed", ErrInvalid)
+		} else if r := n.regions[at]; n.isInUse(r) {
+			err = fmt.Errorf("%w: a call on the buffer has not finished", ErrInvalid)
+		} else {
+			n.regions = slices.Delete(n.regions, at, at+1)
+			n.withdraw(r)
+			err = n.Memory.Free(r.memory, r.handle)
+		}
+	})
+	return err
+}
+
+// findRegion returns the index of the region that b starts in, or where one would go.
+func (n *node) findRegion(b []byte) (int, bool) {
+	return slices.BinarySearchFunc(n.regions, addressOf(b), func(r *region, at uintptr) int {
+		if r.holds(at) {
+			return 0
+		}
+		return cmp.Compare(addressOf(r.memory), at)
+	})
+}
+
+func (r *region) holds(at uintptr) bool { return at-addressOf(r.memory) < uintptr(len(r.memory)) }
+
+func (n *node) isInUse(r *region) bool {
+	uses := func(q *Request) bool {
+		return q != nil && (len(q.Src) > 0 && r.holds(addressOf(q.Src)) || len(q.Dst) > 0 && r.holds(addressOf(q.Dst)))
+	}
+	for _, g := range n.groupList {
+		for c := range g.calls.all() {
+			if uses(c.request) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(n.groupList, func(g *Group) bool { return slices.ContainsFunc(g.wildcards, uses) })
+}
+
+func (n *node) withdraw(r *region) {
+	for _, p := range n.peerList {
+		if l := p.firstRail(); l != nil {
+			if _, offered := l.offered[r.serial]; offered {
+				delete(l.offered, r.serial)
+				l.sendNews(messages.RegionNews_FREED, r.serial, 0)
+			}
+		}
+	}
+}
+
+func (p *peer) firstRail() *link {
+	for _, l := range p.links {
+		if l.rail == 0 {
+			return l
+		}
+	}
+	return nil
+}
+
+// canRead reports whether a peer has mapped a region, and offers it if that has not been done.
+func (n *node) canRead(p *peer, r *region) bool {
+	l := p.firstRail()
+	if l == nil || !p.SharedMemory || !n.Self.SharedMemory || p.Host != n.Self.Host {
+		return false
+	}
+	mapped, offered := l.offered[r.serial]
+	if !offered {
+		if l.offered == nil {
+			l.offered = make(map[uint64]bool)
+		}
+		l.offered[r.serial] = false
+		l.sendNews(messages.RegionNews_OFFERED, r.serial, r.handle)
+	}
+	return mapped
+}
+
+func (l *link) sendNews(kind messages.RegionNews_Kind, serial uint64, handle int) {
+	news := &messages.RegionNews{Kind: kind, Serial: serial, Handle: int32(handle)}
+	l.transmit(l.node.controlFrame(&messages.Control{Body: &messages.Control_Region{Region: news}}, 0))
+}
+
+func (l *link) hear(news regionNews) {
+	switch serial := news.Serial; {
+	case l.ended:
+	case news.Kind == messages.RegionNews_OFFERED && l.mapped[serial] == nil:
+		memory, err := l.node.Memory.Map(l.peer.Member, serial, int(news.Handle))
+		if err == nil && len(memory) <= regionHeader {
+			l.node.Memory.Unmap(memory)
+			err = errors.New("it is too short")
+		}
+		if err != nil {
+			l.node.Log.Debug("cannot map a member's buffer; its chunks will be copied", "member", l.peer.Address, "error", err)
+			return
+		}
+		if l.mapped == nil {
+			l.mapped = make(map[uint64]*mapping)
+		}
+		l.mapped[serial] = &mapping{memory: memory}
+		l.sendNews(messages.RegionNews_MAPPED, serial, 0)
+	case news.Kind == messages.RegionNews_MAPPED:
+		if _, offered := l.offered[serial]; offered {
+			l.offered[serial] = true
+		}
+	case news.Kind == messages.RegionNews_FREED:
+		l.dropMapping(serial)
+	}
+}
+
+func (l *link) dropMapping(serial uint64) {
+	if m := l.mapped[serial]; m != nil {
+		delete(l.mapped, serial)
+		m.dropped = true
+		l.node.unmapIfUnused(m)
+	}
+}
+
+func (l *link) dropMappings() {
+	for _, serial := range slices.Sorted(maps.Keys(l.mapped)) {
+		l.dropMapping(serial)
+	}
+}
+
+func (n *node) unmapIfUnused(m *mapping) {
+	if m.dropped && m.users == 0 {
+		n.Memory.Unmap(m.memory)
+	}
+}
