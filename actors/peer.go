@@ -73,7 +73,7 @@ func (n *node) tellLinks(p *peer, message any) {
 
 func (n *node) linkClosed(m linkClosed) {
 	n.links--
-	l, p := m.link, m.link.peer
+	l, p, connected := m.link, m.link.peer, !errors.Is(m.cause, env.ErrUnreachable)
 	switch {
 	case l.parting:
 		if p.farewells >= p.rails {
@@ -83,10 +83,14 @@ func (n *node) linkClosed(m linkClosed) {
 	case l.doomed:
 		n.announceIfDrained(p)
 	default:
-		n.giveUpOn(p, m.cause)
+		first := !p.announced
+		if n.giveUpOn(p, m.cause); first && connected && p.Host != n.Self.Host && n.leaving == nil {
+			// A reset may reach only one end. A new dial closes the other now, and not in the next view.
+			n.linkTo(p, l.rail)
+		}
 	}
 	if !l.parting {
-		n.send(n.membership, linkBroke{p.Id, !errors.Is(m.cause, env.ErrUnreachable)})
+		n.send(n.membership, linkBroke{p.Id, connected})
 	}
 	n.stopIfDrained()
 }

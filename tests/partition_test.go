@@ -2,6 +2,7 @@ package tests
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -64,12 +65,16 @@ var sumAcrossReset = newScenario("sum-across-reset", func(ctx context.Context, g
 		return err
 	}
 	pause()
-	g, err := g.Next(ctx)
-	if err != nil {
-		return err
+	for { // The far end of a link may hear of the reset only in the next view.
+		next, err := g.Next(ctx)
+		if g = next; err == nil {
+			fmt.Printf("rank %d of %d\n", g.Rank(), g.Size())
+			err = sumPayloads(ctx, g, dst)
+		}
+		if _, lost := errors.AsType[*muster.PeerLostError](err); !lost || g.View().Number > 4 {
+			return err
+		}
 	}
-	fmt.Printf("rank %d of %d\n", g.Rank(), g.Size())
-	return sumPayloads(ctx, g, dst)
 })
 
 func TestNamespaceResetLinkFailsACallAndEvictsNobody(t *testing.T) {
