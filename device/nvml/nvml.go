@@ -48,8 +48,8 @@ type GPU struct {
 	Paths []Path `json:"paths"`
 
 	// switchLinks counts active NVLinks to NVSwitches, and linkedTo has the bus ID at the end of each other one.
-	switchLinks int
-	linkedTo    []string
+	switchLinks int      //nolint:unused // Only under the tag nvml.
+	linkedTo    []string //nolint:unused // The same.
 }
 
 // Path is what joins two GPUs.
