@@ -87,6 +87,9 @@ func (n *node) linkTo(p *peer, rail int) *link {
 	if p.left || n.parting {
 		return nil
 	}
+	if known := n.peer(p.Member); known != p { // The record was dropped while a message still held it.
+		return n.linkTo(known, rail)
+	}
 	l := n.spawnLink(p, rail)
 	l.conn = n.Network.Open(p.Member, rail, l)
 	return l

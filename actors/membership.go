@@ -216,6 +216,8 @@ func (a *membershipActor) apply(effects membership.Effects) {
 	}
 	a.send(effects.Sends)
 	switch {
+	case entered && a.succession.Evicted():
+		a.passOver(n.world.view)
 	case entered:
 		a.evicted = false
 	case errors.Is(effects.Err, membership.ErrEvicted) && n.world != nil:

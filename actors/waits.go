@@ -62,6 +62,17 @@ func (a *membershipActor) takeWait(w *viewWait) {
 	}
 }
 
+// passOver keeps callers from a view that was over before this member heard of it.
+func (a *membershipActor) passOver(v *view) {
+	v.evict()
+	for _, w := range a.waits {
+		if !w.watching {
+			w.after = v
+		}
+	}
+	a.tell(ready{v})
+}
+
 func (a *membershipActor) wantsView() bool {
 	return slices.ContainsFunc(a.waits, func(w *viewWait) bool { return !w.watching || w.limited })
 }

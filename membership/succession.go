@@ -25,7 +25,7 @@ type Succession struct {
 	rank int            // in that, or -1
 	// seat is set while this member is ready for another view.
 	seat *messages.Seat
-	// toldEvicted lasts until the member is in a view again.
+	// toldEvicted lasts until the member has been let in again.
 	toldEvicted bool
 	// acquaintances are all that gossip knows, in the view or not.
 	acquaintances map[string]*messages.Member
@@ -69,6 +69,10 @@ func (s *Succession) Active() bool { return s.changing || s.seat != nil }
 
 // Changing reports whether some member of the view has asked for the next.
 func (s *Succession) Changing() bool { return s.changing }
+
+// Evicted reports whether the group is known to have gone on without this member. Its view may
+// still hold it, if a will has told of a later one.
+func (s *Succession) Evicted() bool { return s.toldEvicted }
 
 // Stuck reports whether waiting for slow members is not enough: there is no quorum, or no group in reach.
 // It gives the ranks that a quorum lacks.
@@ -287,7 +291,7 @@ func (s *Succession) learn(view *messages.View) {
 	s.change = change{contacts: contacts{}}
 	maps.DeleteFunc(s.exits, func(id string, _ uint64) bool { return RankOf(view, id) < 0 })
 	if s.rank >= 0 {
-		s.seat, s.toldEvicted = nil, false
+		s.seat, s.toldEvicted = nil, s.toldEvicted && wasMember
 	} else if wasMember && !s.toldEvicted {
 		s.seat = nil
 		s.tellEvicted()

@@ -23,6 +23,17 @@ func TestTheSweepPasses(t *testing.T) {
 	}
 }
 
+func TestSeedsThatNeedRareTimingPass(t *testing.T) {
+	for seed, timing := range map[uint64]string{
+		28286: "a link breaks just as its peer's record is dropped",
+		93023: "an evicted member is in a view that is recovered too late",
+	} {
+		if report := sweep.Run(seed, sweep.Options{}); !report.OK {
+			t.Errorf("%s: %s", timing, report.Error)
+		}
+	}
+}
+
 func TestASeedReplaysOnAnyNumberOfCores(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	hashes := map[uint64]string{}
