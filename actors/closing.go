@@ -97,7 +97,7 @@ func (n *node) leaveLinks() {
 	}
 	for _, p := range n.peerList {
 		if n.tellLinks(p, farewell{len(p.links)}); p.gone != nil && !p.left {
-			n.giveUpOn(p, p.gone) // It may never answer.
+			n.giveUpOn(p, p.links, p.gone) // It may never answer.
 		}
 	}
 	n.stopIfDrained()

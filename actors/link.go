@@ -251,6 +251,6 @@ func (l *link) Closed(cause error) {
 	if !l.forgiven {
 		l.peer.markGone(cause)
 	}
-	l.node.tell(linkClosed{l, cause})
+	l.node.tell(linkClosed{l, cause, slices.Clone(l.peer.links)})
 	l.node.system.Root.Poison(l.pid)
 }

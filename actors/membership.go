@@ -181,7 +181,7 @@ func (a *membershipActor) absent(id string, cause error, left bool) {
 	if id != a.node.Self.Id {
 		p := a.node.peer(&messages.Member{Id: id})
 		p.left = p.left || left
-		a.node.giveUpOn(p, cause)
+		a.node.giveUpOn(p, p.links, cause)
 	}
 }
 

@@ -116,6 +116,8 @@ type (
 	linkClosed struct {
 		link  *link
 		cause error
+		// others are the peer's links at that moment. One that has replaced this one since is not among them.
+		others []*link
 	}
 	groupClosed struct{ group *Group }
 	storeClosed struct{}

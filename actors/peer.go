@@ -84,7 +84,7 @@ func (n *node) linkClosed(m linkClosed) {
 		n.announceIfDrained(p)
 	default:
 		first := !p.announced
-		if n.giveUpOn(p, m.cause); first && connected && p.Host != n.Self.Host && n.leaving == nil {
+		if n.giveUpOn(p, m.others, m.cause); first && connected && p.Host != n.Self.Host && n.leaving == nil {
 			// A reset may reach only one end. A new dial closes the other now, and not in the next view.
 			n.linkTo(p, l.rail)
 		}
@@ -97,10 +97,10 @@ func (n *node) linkClosed(m linkClosed) {
 
 // giveUpOn loses a member that gossip says has gone, or whose link has broken. Links that are
 // opened later are spared: they serve to agree on the next view.
-func (n *node) giveUpOn(p *peer, cause error) {
+func (n *node) giveUpOn(p *peer, links []*link, cause error) {
 	p.markGone(cause)
 	p.rails = 0
-	for _, l := range p.links {
+	for _, l := range links {
 		if !l.doomed {
 			l.doomed = true
 			n.Clock.After(lastFrames, func() { l.hangUp(cause) })
