@@ -109,7 +109,7 @@ func TestAReaderThatWasStoppedNeverSucceedsWithALaterWrite(t *testing.T) {
 func TestAllocBuffersGiveRightSumsOrErrorsUnderFaults(t *testing.T) {
 	const n = 6 * pulledChunk / 4
 	succeeded, failed := 0, 0
-	for seed := range uint64(120 / slowdown) {
+	for seed := uint64(0); seed < 120; seed += slowdown {
 		kind := []sim.Kind{sim.Pause, sim.Crash, sim.Reset}[seed%3]
 		fault := sim.Fault{Kind: kind, Processes: []int{1}, Frames: 40 + 3*int(seed), For: time.Second}
 		if kind == sim.Reset {
