@@ -40,10 +40,10 @@ func TestTooFewDescriptorsSaysHowManyAreNeeded(t *testing.T) {
 	for _, transport := range transports {
 		t.Run(transport, func(t *testing.T) {
 			var errs strings.Builder
-			for _, p := range withOpenFiles(32).startRanks(t, 32, transport, sumInTenGroups) {
+			for _, p := range append(withOpenFiles(32), "env", "MUSTER_LOG=warn").startRanks(t, 32, transport, sumInTenGroups) {
 				errs.WriteString(p.exits(1).stderr.String())
 			}
-			// A rank that ran out says so. Others may only have seen it go.
+			// A rank that ran out says so, in its error or its log. Others may only have seen it go.
 			if want := "a member of a group of 32 can need 64 descriptors"; !strings.Contains(errs.String(), want) {
 				t.Errorf("no rank says %q", want)
 			}

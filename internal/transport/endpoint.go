@@ -130,7 +130,9 @@ func (e *Endpoint) explain(err error) error {
 	case !ok:
 		return err
 	case errno == syscall.EMFILE:
-		return fmt.Errorf("%w: a member of a group of %d can need %d descriptors, and one more a peer for each further rail; raise `ulimit -n`", errno, e.Size, e.Size+spareFiles)
+		err = fmt.Errorf("%w: a member of a group of %d can need %d descriptors, and one more a peer for each further rail; raise `ulimit -n`", errno, e.Size, e.Size+spareFiles)
+		e.Log.Warn("out of descriptors", "error", err) // A call may fail first with what a peer saw of this.
+		return err
 	}
 	return errno
 }
