@@ -16,13 +16,13 @@ func Alloc[T Element](g *Group, n int) ([]T, error) {
 	if err := g.check(context.Background()); err != nil || n == 0 {
 		return nil, err
 	}
-	each := int(unsafe.Sizeof(*new(T)))
-	if n < 0 || n > maxAlloc/each {
-		return nil, fmt.Errorf("%w: a buffer cannot have %d elements", ErrInvalid, n)
-	}
-	memory, err := g.actor.Alloc(n * each)
+	size, err := sizeOfBuffer[T](n, maxAlloc)
 	if err != nil {
-		return nil, fmt.Errorf("muster: cannot allocate %d bytes: %w", n*each, err)
+		return nil, err
+	}
+	memory, err := g.actor.Alloc(size)
+	if err != nil {
+		return nil, fmt.Errorf("muster: cannot allocate %d bytes: %w", size, err)
 	}
 	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), n), nil
 }
@@ -33,4 +33,13 @@ func Free[T Element](g *Group, buffer []T) error {
 		return err
 	}
 	return g.actor.Free(bytesOf(buffer[:1]))
+}
+
+// sizeOfBuffer returns the bytes in n elements, unless they would pass a limit.
+func sizeOfBuffer[T Element](n, limit int) (int, error) {
+	each := int(unsafe.Sizeof(*new(T)))
+	if n < 0 || n > limit/each {
+		return 0, fmt.Errorf("%w: a buffer cannot have %d elements", ErrInvalid, n)
+	}
+	return n * each, nil
 }

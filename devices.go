@@ -62,11 +62,7 @@ func sizeOn[T Element](g *Group, d device.Device, n int) (int, error) {
 	if err := g.actor.CheckDevice(d); err != nil {
 		return 0, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	each := int(unsafe.Sizeof(*new(T)))
-	if n < 0 || n > math.MaxInt/each {
-		return 0, fmt.Errorf("%w: a buffer cannot have %d elements", ErrInvalid, n)
-	}
-	return n * each, nil
+	return sizeOfBuffer[T](n, math.MaxInt)
 }
 
 // sliceAt is safe from the collector, which ignores addresses outside the Go heap.

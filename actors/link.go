@@ -79,10 +79,8 @@ func (n *node) linkTo(p *peer, rail int) *link {
 	if rail > 0 && p.SharedMemory && n.Self.SharedMemory && p.Host == n.Self.Host {
 		rail = 0
 	}
-	for _, l := range p.links {
-		if l.rail == rail {
-			return l
-		}
+	if l := p.linkOn(rail); l != nil {
+		return l
 	}
 	if p.left || n.parting {
 		return nil

@@ -51,6 +51,16 @@ func (p *peer) actor(id uint32) *actor.PID {
 	return actor.NewPID(p.Id, strconv.FormatUint(uint64(id), 10))
 }
 
+// linkOn returns the open link on a rail, or nil.
+func (p *peer) linkOn(rail int) *link {
+	for _, l := range p.links {
+		if l.rail == rail {
+			return l
+		}
+	}
+	return nil
+}
+
 func (p *peer) markGone(cause error) {
 	if p.gone == nil {
 		p.gone = cause

@@ -85,7 +85,7 @@ func (c *collective) endPulls(failed bool) {
 func (c *collective) pull(at cellRef, place messages.Place) {
 	step, cell := &c.route.Steps[at.step], c.cell(at)
 	rank := c.route.ranks[step.Peer]
-	l := c.group.members[rank].firstRail()
+	l := c.group.members[rank].linkOn(0)
 	if l == nil {
 		c.lost(rank)
 		return

@@ -104,7 +104,7 @@ func (n *node) isInUse(r *region) bool {
 
 func (n *node) withdraw(r *region) {
 	for _, p := range n.peerList {
-		if l := p.firstRail(); l != nil {
+		if l := p.linkOn(0); l != nil {
 			if _, offered := l.offered[r.serial]; offered {
 				delete(l.offered, r.serial)
 				l.sendNews(messages.RegionNews_FREED, r.serial, 0)
@@ -113,18 +113,9 @@ func (n *node) withdraw(r *region) {
 	}
 }
 
-func (p *peer) firstRail() *link {
-	for _, l := range p.links {
-		if l.rail == 0 {
-			return l
-		}
-	}
-	return nil
-}
-
 // canRead reports whether a peer has mapped a region, and offers it if that has not been done.
 func (n *node) canRead(p *peer, r *region) bool {
-	l := p.firstRail()
+	l := p.linkOn(0)
 	if l == nil || !p.SharedMemory || !n.Self.SharedMemory || p.Host != n.Self.Host {
 		return false
 	}
