@@ -7,6 +7,8 @@ const (
 	// stream past it.
 	tileBytes = 16 << 10
 	cacheLine = 64
+	// maxFused bounds the operands read in one pass, each a stream to prefetch.
+	maxFused = 16
 )
 
 // Scratch is working memory for one call at a time. The zero value is ready.
