@@ -2,7 +2,9 @@ package kernels
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
+	"math/bits"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -103,6 +105,50 @@ func TestIntegerAverageAtTheRankLimit(t *testing.T) {
 			}
 		}
 	}
+}
+
+// A quotient goes wrong first where the sum is next to a multiple of ranks.
+func TestIntegerDivisionAroundMultiples(t *testing.T) {
+	for typ := Int8; typ <= Uint64; typ++ {
+		rng, twin, r := rand.New(rand.NewPCG(7, uint64(typ))), portable[typ][Avg], builtin[typ][Avg]
+		var quotients []int128
+		for _, word := range edgeWords(typ) {
+			quotients = append(quotients, widened(typ, word))
+		}
+		var sums []byte
+		for ranks := uint64(1); ranks <= 1<<16; ranks++ {
+			sums = sums[:0]
+			for _, q := range append(quotients, widened(typ, rng.Uint64()), widened(typ, rng.Uint64()>>rng.IntN(64))) {
+				high, low := bits.Mul64(q.low, ranks)
+				// Stepping toward zero keeps the sum one that ranks elements can have.
+				toward := -1 - 2*int64(q.high)
+				if q == (int128{}) {
+					toward = 1
+				}
+				for _, step := range []uint64{0, 1, ranks / 2, ranks - 1} {
+					sum := int128{low, high + q.high*ranks}.plus(extend(toward * int64(step)))
+					end := len(sums) + r.partialSize
+					sums = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(sums, sum.low), sum.high)[:end]
+				}
+			}
+			size := len(sums) / r.partialSize * r.elemSize
+			got, want, operands := make([]byte, size), make([]byte, size), []Operand{{Data: sums, Partial: true}}
+			r.Finish(got, operands, int(ranks), &scratch)
+			twin.Finish(want, operands, int(ranks), &scratch)
+			if !bytes.Equal(got, want) {
+				t.Fatalf("%v, %d ranks: %s", typ, ranks, mismatch(typ, got, want))
+			}
+		}
+	}
+}
+
+// widened returns the value of typ in the low bits of word.
+func widened(typ Type, word uint64) int128 {
+	spare := 64 - 8*typ.Size()
+	if isSigned(typ) {
+		return extend(int64(word) << spare >> spare)
+	}
+	return extend(word << spare >> spare)
 }
 
 func TestCorruptPartialDoesNotPanic(t *testing.T) {

@@ -41,6 +41,15 @@ func minUint8AVX2(dst []byte, a []byte, b []byte)
 func maxUint8AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
+func meanInt8AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func meanUint8AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func sumAllInt8AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
 func sumInt16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
@@ -57,6 +66,15 @@ func minUint16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
 func maxUint16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func meanInt16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func meanUint16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func sumAllInt16AVX2(dst []byte, inputs []uintptr, ranks int)
 
 //go:noescape
 func sumInt32AVX2(dst []byte, a []byte, b []byte)
@@ -77,6 +95,15 @@ func minUint32AVX2(dst []byte, a []byte, b []byte)
 func maxUint32AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
+func meanInt32AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func meanUint32AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func sumAllInt32AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
 func sumInt64AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
@@ -95,10 +122,28 @@ func minUint64AVX2(dst []byte, a []byte, b []byte)
 func maxUint64AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
+func meanInt64AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func meanUint64AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func sumAllInt64AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func sumInt128AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
 func widenInt8AVX2(dst []byte, src []byte)
 
 //go:noescape
 func absorbSumInt8AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func avgAllInt8AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func divideInt8AVX2(dst []byte, src []byte, ranks int)
 
 //go:noescape
 func widenInt16AVX2(dst []byte, src []byte)
@@ -107,10 +152,34 @@ func widenInt16AVX2(dst []byte, src []byte)
 func absorbSumInt16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
+func avgAllInt16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func divideInt16AVX2(dst []byte, src []byte, ranks int)
+
+//go:noescape
 func widenInt32AVX2(dst []byte, src []byte)
 
 //go:noescape
 func absorbSumInt32AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func avgAllInt32AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func divideInt32AVX2(dst []byte, src []byte, ranks int)
+
+//go:noescape
+func widenInt64AVX2(dst []byte, src []byte)
+
+//go:noescape
+func absorbSumInt64AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func avgAllInt64AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func divideInt64AVX2(dst []byte, src []byte, ranks int)
 
 //go:noescape
 func widenUint8AVX2(dst []byte, src []byte)
@@ -119,10 +188,19 @@ func widenUint8AVX2(dst []byte, src []byte)
 func absorbSumUint8AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
+func avgAllUint8AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
 func widenUint16AVX2(dst []byte, src []byte)
 
 //go:noescape
 func absorbSumUint16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func avgAllUint16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func divideUint16AVX2(dst []byte, src []byte, ranks int)
 
 //go:noescape
 func widenUint32AVX2(dst []byte, src []byte)
@@ -131,19 +209,22 @@ func widenUint32AVX2(dst []byte, src []byte)
 func absorbSumUint32AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
-func sumFloat16AVX2(dst []byte, a []byte, b []byte)
+func avgAllUint32AVX2(dst []byte, inputs []uintptr, ranks int)
 
 //go:noescape
-func prodFloat16AVX2(dst []byte, a []byte, b []byte)
+func widenUint64AVX2(dst []byte, src []byte)
 
 //go:noescape
-func minFloat16AVX2(dst []byte, a []byte, b []byte)
+func absorbSumUint64AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
-func maxFloat16AVX2(dst []byte, a []byte, b []byte)
+func avgAllUint64AVX2(dst []byte, inputs []uintptr, ranks int)
 
 //go:noescape
-func divideFloat16AVX2(dst []byte, src []byte, ranks int)
+func prodComplex64AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func prodComplex128AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
 func widenFloat16AVX2(dst []byte, src []byte)
@@ -158,19 +239,34 @@ func absorbSumFloat16AVX2(dst []byte, a []byte, b []byte)
 func absorbProdFloat16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
-func sumBFloat16AVX2(dst []byte, a []byte, b []byte)
+func sumFloat16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
-func prodBFloat16AVX2(dst []byte, a []byte, b []byte)
+func prodFloat16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
-func minBFloat16AVX2(dst []byte, a []byte, b []byte)
+func minFloat16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
-func maxBFloat16AVX2(dst []byte, a []byte, b []byte)
+func maxFloat16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
-func divideBFloat16AVX2(dst []byte, src []byte, ranks int)
+func meanFloat16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func divideFloat16AVX2(dst []byte, src []byte, ranks int)
+
+//go:noescape
+func minAllFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func maxAllFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func sumAllFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func avgAllFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
 
 //go:noescape
 func widenBFloat16AVX2(dst []byte, src []byte)
@@ -185,6 +281,36 @@ func absorbSumBFloat16AVX2(dst []byte, a []byte, b []byte)
 func absorbProdBFloat16AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
+func sumBFloat16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func prodBFloat16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func minBFloat16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func maxBFloat16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func meanBFloat16AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
+func divideBFloat16AVX2(dst []byte, src []byte, ranks int)
+
+//go:noescape
+func minAllBFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func maxAllBFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func sumAllBFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func avgAllBFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
 func sumFloat32AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
@@ -197,7 +323,22 @@ func minFloat32AVX2(dst []byte, a []byte, b []byte)
 func maxFloat32AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
+func meanFloat32AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
 func divideFloat32AVX2(dst []byte, src []byte, ranks int)
+
+//go:noescape
+func minAllFloat32AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func maxAllFloat32AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func sumAllFloat32AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func avgAllFloat32AVX2(dst []byte, inputs []uintptr, ranks int)
 
 //go:noescape
 func sumFloat64AVX2(dst []byte, a []byte, b []byte)
@@ -212,4 +353,19 @@ func minFloat64AVX2(dst []byte, a []byte, b []byte)
 func maxFloat64AVX2(dst []byte, a []byte, b []byte)
 
 //go:noescape
+func meanFloat64AVX2(dst []byte, a []byte, b []byte)
+
+//go:noescape
 func divideFloat64AVX2(dst []byte, src []byte, ranks int)
+
+//go:noescape
+func minAllFloat64AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func maxAllFloat64AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func sumAllFloat64AVX2(dst []byte, inputs []uintptr, ranks int)
+
+//go:noescape
+func avgAllFloat64AVX2(dst []byte, inputs []uintptr, ranks int)

@@ -5,6571 +5,11910 @@
 #include "textflag.h"
 
 // func andBitsAVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·andBitsAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPAND      Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPAND      Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPAND   Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPAND   Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB $0x08, CL
+	TESTB $0x08, SI
 	JZ    under8
-	VMOVQ (BX)(AX*1), X0
-	VMOVQ (SI)(AX*1), X1
-	VPAND Y1, Y0, Y0
-	VMOVQ X0, (DX)(AX*1)
+	VMOVQ (DX)(AX*1), X0
+	VMOVQ (BX)(AX*1), X2
+	VPAND Y2, Y0, Y0
+	VMOVQ X0, (CX)(AX*1)
 	ADDQ  $0x08, AX
 
 under8:
-	TESTB $0x04, CL
+	TESTB $0x04, SI
 	JZ    under4
-	VMOVD (BX)(AX*1), X0
-	VMOVD (SI)(AX*1), X1
-	VPAND Y1, Y0, Y0
-	VMOVD X0, (DX)(AX*1)
+	VMOVD (DX)(AX*1), X0
+	VMOVD (BX)(AX*1), X2
+	VPAND Y2, Y0, Y0
+	VMOVD X0, (CX)(AX*1)
 	ADDQ  $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPAND        Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPAND        Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPAND        Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPAND        Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func orBitsAVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·orBitsAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPOR       Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPOR       Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPOR    Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPOR    Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB $0x08, CL
+	TESTB $0x08, SI
 	JZ    under8
-	VMOVQ (BX)(AX*1), X0
-	VMOVQ (SI)(AX*1), X1
-	VPOR  Y1, Y0, Y0
-	VMOVQ X0, (DX)(AX*1)
+	VMOVQ (DX)(AX*1), X0
+	VMOVQ (BX)(AX*1), X2
+	VPOR  Y2, Y0, Y0
+	VMOVQ X0, (CX)(AX*1)
 	ADDQ  $0x08, AX
 
 under8:
-	TESTB $0x04, CL
+	TESTB $0x04, SI
 	JZ    under4
-	VMOVD (BX)(AX*1), X0
-	VMOVD (SI)(AX*1), X1
-	VPOR  Y1, Y0, Y0
-	VMOVD X0, (DX)(AX*1)
+	VMOVD (DX)(AX*1), X0
+	VMOVD (BX)(AX*1), X2
+	VPOR  Y2, Y0, Y0
+	VMOVD X0, (CX)(AX*1)
 	ADDQ  $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPOR         Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPOR         Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPOR         Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPOR         Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func xorBitsAVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·xorBitsAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB $0x08, CL
+	TESTB $0x08, SI
 	JZ    under8
-	VMOVQ (BX)(AX*1), X0
-	VMOVQ (SI)(AX*1), X1
-	VPXOR Y1, Y0, Y0
-	VMOVQ X0, (DX)(AX*1)
+	VMOVQ (DX)(AX*1), X0
+	VMOVQ (BX)(AX*1), X2
+	VPXOR Y2, Y0, Y0
+	VMOVQ X0, (CX)(AX*1)
 	ADDQ  $0x08, AX
 
 under8:
-	TESTB $0x04, CL
+	TESTB $0x04, SI
 	JZ    under4
-	VMOVD (BX)(AX*1), X0
-	VMOVD (SI)(AX*1), X1
-	VPXOR Y1, Y0, Y0
-	VMOVD X0, (DX)(AX*1)
+	VMOVD (DX)(AX*1), X0
+	VMOVD (BX)(AX*1), X2
+	VPXOR Y2, Y0, Y0
+	VMOVD X0, (CX)(AX*1)
 	ADDQ  $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPXOR        Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPXOR        Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPXOR        Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPXOR        Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func andBoolAVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·andBoolAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINUB    vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB    vector_101010101010101<>+0(SB), Y2, Y2
+	VPAND      Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINUB    vector_101010101010101<>+0(SB), Y1, Y1
+	VPMINUB    vector_101010101010101<>+0(SB), Y2, Y2
+	VPAND      Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPAND   Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND   Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPAND   Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVQ   (BX)(AX*1), X0
-	VMOVQ   (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND   Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*1)
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPAND   Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
 	ADDQ    $0x08, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVD   (BX)(AX*1), X0
-	VMOVD   (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND   Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*1)
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPAND   Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 	ADDQ    $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMINUB      splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB      splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND        Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMINUB      vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB      vector_101010101010101<>+0(SB), Y2, Y2
+	VPAND        Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMINUB      splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB      splat0101010101010101<>+0(SB), Y1, Y1
-	VPAND        Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMINUB      vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB      vector_101010101010101<>+0(SB), Y2, Y2
+	VPAND        Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
-DATA splat0101010101010101<>+0(SB)/8, $0x0101010101010101
-DATA splat0101010101010101<>+8(SB)/8, $0x0101010101010101
-DATA splat0101010101010101<>+16(SB)/8, $0x0101010101010101
-DATA splat0101010101010101<>+24(SB)/8, $0x0101010101010101
-GLOBL splat0101010101010101<>(SB), RODATA|NOPTR, $32
+DATA vector_101010101010101<>+0(SB)/8, $0x0101010101010101
+DATA vector_101010101010101<>+8(SB)/8, $0x0101010101010101
+DATA vector_101010101010101<>+16(SB)/8, $0x0101010101010101
+DATA vector_101010101010101<>+24(SB)/8, $0x0101010101010101
+GLOBL vector_101010101010101<>(SB), RODATA|NOPTR, $32
 
 // func orBoolAVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·orBoolAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINUB    vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB    vector_101010101010101<>+0(SB), Y2, Y2
+	VPOR       Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINUB    vector_101010101010101<>+0(SB), Y1, Y1
+	VPMINUB    vector_101010101010101<>+0(SB), Y2, Y2
+	VPOR       Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPOR    Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPOR    Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVQ   (BX)(AX*1), X0
-	VMOVQ   (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*1)
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPOR    Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
 	ADDQ    $0x08, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVD   (BX)(AX*1), X0
-	VMOVD   (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR    Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*1)
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPOR    Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 	ADDQ    $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMINUB      splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB      splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR         Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMINUB      vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB      vector_101010101010101<>+0(SB), Y2, Y2
+	VPOR         Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMINUB      splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB      splat0101010101010101<>+0(SB), Y1, Y1
-	VPOR         Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMINUB      vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB      vector_101010101010101<>+0(SB), Y2, Y2
+	VPOR         Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func xorBoolAVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·xorBoolAVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINUB    vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB    vector_101010101010101<>+0(SB), Y2, Y2
+	VPXOR      Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINUB    vector_101010101010101<>+0(SB), Y1, Y1
+	VPMINUB    vector_101010101010101<>+0(SB), Y2, Y2
+	VPXOR      Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPXOR   Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPXOR   Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVQ   (BX)(AX*1), X0
-	VMOVQ   (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*1)
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPXOR   Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
 	ADDQ    $0x08, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVD   (BX)(AX*1), X0
-	VMOVD   (SI)(AX*1), X1
-	VPMINUB splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR   Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*1)
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINUB vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB vector_101010101010101<>+0(SB), Y2, Y2
+	VPXOR   Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 	ADDQ    $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMINUB      splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB      splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR        Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMINUB      vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB      vector_101010101010101<>+0(SB), Y2, Y2
+	VPXOR        Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMINUB      splat0101010101010101<>+0(SB), Y0, Y0
-	VPMINUB      splat0101010101010101<>+0(SB), Y1, Y1
-	VPXOR        Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMINUB      vector_101010101010101<>+0(SB), Y0, Y0
+	VPMINUB      vector_101010101010101<>+0(SB), Y2, Y2
+	VPXOR        Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func sumInt8AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sumInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPADDB     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPADDB     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPADDB  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPADDB  Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPADDB  Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPADDB  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB  $0x08, CL
+	TESTB  $0x08, SI
 	JZ     under8
-	VMOVQ  (BX)(AX*1), X0
-	VMOVQ  (SI)(AX*1), X1
-	VPADDB Y1, Y0, Y0
-	VMOVQ  X0, (DX)(AX*1)
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPADDB Y2, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
 	ADDQ   $0x08, AX
 
 under8:
-	TESTB  $0x04, CL
+	TESTB  $0x04, SI
 	JZ     under4
-	VMOVD  (BX)(AX*1), X0
-	VMOVD  (SI)(AX*1), X1
-	VPADDB Y1, Y0, Y0
-	VMOVD  X0, (DX)(AX*1)
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPADDB Y2, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
 	ADDQ   $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPADDB       Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPADDB       Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPADDB       Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPADDB       Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func prodInt8AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·prodInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPSRLW  $0x08, Y0, Y2
-	VPSRLW  $0x08, Y1, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPMULLW Y1, Y0, Y0
-	VPAND   splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR    Y2, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPSRLW  $0x08, Y0, Y2
-	VPSRLW  $0x08, Y1, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPMULLW Y1, Y0, Y0
-	VPAND   splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR    Y2, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPSRLW  $0x08, Y0, Y2
-	VPSRLW  $0x08, Y1, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPMULLW Y1, Y0, Y0
-	VPAND   splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR    Y2, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPSRLW  $0x08, Y0, Y2
-	VPSRLW  $0x08, Y1, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPMULLW Y1, Y0, Y0
-	VPAND   splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR    Y2, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPSRLW     $0x08, Y0, Y3
+	VPSRLW     $0x08, Y2, Y4
+	VPMULLW    Y4, Y3, Y3
+	VPSLLW     $0x08, Y3, Y3
+	VPMULLW    Y2, Y0, Y0
+	VPAND      vector_ff00ff00ff00ff<>+0(SB), Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPSRLW     $0x08, Y1, Y3
+	VPSRLW     $0x08, Y2, Y4
+	VPMULLW    Y4, Y3, Y3
+	VPSLLW     $0x08, Y3, Y3
+	VPMULLW    Y2, Y1, Y1
+	VPAND      vector_ff00ff00ff00ff<>+0(SB), Y1, Y1
+	VPOR       Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPSRLW  $0x08, Y0, Y2
-	VPSRLW  $0x08, Y1, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPMULLW Y1, Y0, Y0
-	VPAND   splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR    Y2, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPSRLW  $0x08, Y0, Y3
+	VPSRLW  $0x08, Y2, Y4
+	VPMULLW Y4, Y3, Y3
+	VPSLLW  $0x08, Y3, Y3
+	VPMULLW Y2, Y0, Y0
+	VPAND   vector_ff00ff00ff00ff<>+0(SB), Y0, Y0
+	VPOR    Y3, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPSRLW  $0x08, Y0, Y2
-	VPSRLW  $0x08, Y1, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPMULLW Y1, Y0, Y0
-	VPAND   splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR    Y2, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPSRLW  $0x08, Y0, Y3
+	VPSRLW  $0x08, Y2, Y4
+	VPMULLW Y4, Y3, Y3
+	VPSLLW  $0x08, Y3, Y3
+	VPMULLW Y2, Y0, Y0
+	VPAND   vector_ff00ff00ff00ff<>+0(SB), Y0, Y0
+	VPOR    Y3, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVQ   (BX)(AX*1), X0
-	VMOVQ   (SI)(AX*1), X1
-	VPSRLW  $0x08, Y0, Y2
-	VPSRLW  $0x08, Y1, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPMULLW Y1, Y0, Y0
-	VPAND   splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR    Y2, Y0, Y0
-	VMOVQ   X0, (DX)(AX*1)
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPSRLW  $0x08, Y0, Y3
+	VPSRLW  $0x08, Y2, Y4
+	VPMULLW Y4, Y3, Y3
+	VPSLLW  $0x08, Y3, Y3
+	VPMULLW Y2, Y0, Y0
+	VPAND   vector_ff00ff00ff00ff<>+0(SB), Y0, Y0
+	VPOR    Y3, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
 	ADDQ    $0x08, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVD   (BX)(AX*1), X0
-	VMOVD   (SI)(AX*1), X1
-	VPSRLW  $0x08, Y0, Y2
-	VPSRLW  $0x08, Y1, Y3
-	VPMULLW Y3, Y2, Y2
-	VPSLLW  $0x08, Y2, Y2
-	VPMULLW Y1, Y0, Y0
-	VPAND   splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR    Y2, Y0, Y0
-	VMOVD   X0, (DX)(AX*1)
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPSRLW  $0x08, Y0, Y3
+	VPSRLW  $0x08, Y2, Y4
+	VPMULLW Y4, Y3, Y3
+	VPSLLW  $0x08, Y3, Y3
+	VPMULLW Y2, Y0, Y0
+	VPAND   vector_ff00ff00ff00ff<>+0(SB), Y0, Y0
+	VPOR    Y3, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 	ADDQ    $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPSRLW       $0x08, Y0, Y2
-	VPSRLW       $0x08, Y1, Y3
-	VPMULLW      Y3, Y2, Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPMULLW      Y1, Y0, Y0
-	VPAND        splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR         Y2, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPSRLW       $0x08, Y0, Y3
+	VPSRLW       $0x08, Y2, Y4
+	VPMULLW      Y4, Y3, Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPMULLW      Y2, Y0, Y0
+	VPAND        vector_ff00ff00ff00ff<>+0(SB), Y0, Y0
+	VPOR         Y3, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPSRLW       $0x08, Y0, Y2
-	VPSRLW       $0x08, Y1, Y3
-	VPMULLW      Y3, Y2, Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPMULLW      Y1, Y0, Y0
-	VPAND        splat00ff00ff00ff00ff<>+0(SB), Y0, Y0
-	VPOR         Y2, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPSRLW       $0x08, Y0, Y3
+	VPSRLW       $0x08, Y2, Y4
+	VPMULLW      Y4, Y3, Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPMULLW      Y2, Y0, Y0
+	VPAND        vector_ff00ff00ff00ff<>+0(SB), Y0, Y0
+	VPOR         Y3, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
-DATA splat00ff00ff00ff00ff<>+0(SB)/8, $0x00ff00ff00ff00ff
-DATA splat00ff00ff00ff00ff<>+8(SB)/8, $0x00ff00ff00ff00ff
-DATA splat00ff00ff00ff00ff<>+16(SB)/8, $0x00ff00ff00ff00ff
-DATA splat00ff00ff00ff00ff<>+24(SB)/8, $0x00ff00ff00ff00ff
-GLOBL splat00ff00ff00ff00ff<>(SB), RODATA|NOPTR, $32
+DATA vector_ff00ff00ff00ff<>+0(SB)/8, $0x00ff00ff00ff00ff
+DATA vector_ff00ff00ff00ff<>+8(SB)/8, $0x00ff00ff00ff00ff
+DATA vector_ff00ff00ff00ff<>+16(SB)/8, $0x00ff00ff00ff00ff
+DATA vector_ff00ff00ff00ff<>+24(SB)/8, $0x00ff00ff00ff00ff
+GLOBL vector_ff00ff00ff00ff<>(SB), RODATA|NOPTR, $32
 
 // func minInt8AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINSB    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINSB    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINSB Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINSB Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPMINSB Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINSB Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVQ   (BX)(AX*1), X0
-	VMOVQ   (SI)(AX*1), X1
-	VPMINSB Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*1)
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINSB Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
 	ADDQ    $0x08, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVD   (BX)(AX*1), X0
-	VMOVD   (SI)(AX*1), X1
-	VPMINSB Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*1)
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINSB Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 	ADDQ    $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMINSB      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMINSB      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMINSB      Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMINSB      Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxInt8AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMAXSB    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMAXSB    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMAXSB Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMAXSB Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPMAXSB Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMAXSB Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVQ   (BX)(AX*1), X0
-	VMOVQ   (SI)(AX*1), X1
-	VPMAXSB Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*1)
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMAXSB Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
 	ADDQ    $0x08, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVD   (BX)(AX*1), X0
-	VMOVD   (SI)(AX*1), X1
-	VPMAXSB Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*1)
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMAXSB Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 	ADDQ    $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMAXSB      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMAXSB      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMAXSB      Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMAXSB      Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minUint8AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minUint8AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINUB    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINUB    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMINUB Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINUB Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPMINUB Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINUB Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVQ   (BX)(AX*1), X0
-	VMOVQ   (SI)(AX*1), X1
-	VPMINUB Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*1)
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINUB Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
 	ADDQ    $0x08, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVD   (BX)(AX*1), X0
-	VMOVD   (SI)(AX*1), X1
-	VPMINUB Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*1)
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINUB Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 	ADDQ    $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMINUB      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMINUB      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMINUB      Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMINUB      Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxUint8AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint8AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	XORL AX, AX
-	CMPQ CX, $0x00000080
-	JB   under128
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
 
-by128:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	VMOVDQU 32(BX)(AX*1), Y0
-	VMOVDQU 32(SI)(AX*1), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*1)
-	VMOVDQU 64(BX)(AX*1), Y0
-	VMOVDQU 64(SI)(AX*1), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*1)
-	VMOVDQU 96(BX)(AX*1), Y0
-	VMOVDQU 96(SI)(AX*1), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*1)
-	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000080, CX
-	CMPQ    CX, $0x00000080
-	JAE     by128
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMAXUB    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMAXUB    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
 
-under128:
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VMOVDQU (BX)(AX*1), Y0
-	VMOVDQU (SI)(AX*1), Y1
-	VPMAXUB Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMAXUB Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under32:
-	TESTB   $0x10, CL
+	TESTB   $0x10, SI
 	JZ      under16
-	VMOVDQU (BX)(AX*1), X0
-	VMOVDQU (SI)(AX*1), X1
-	VPMAXUB Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*1)
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMAXUB Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
 	ADDQ    $0x10, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVQ   (BX)(AX*1), X0
-	VMOVQ   (SI)(AX*1), X1
-	VPMAXUB Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*1)
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMAXUB Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
 	ADDQ    $0x08, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVD   (BX)(AX*1), X0
-	VMOVD   (SI)(AX*1), X1
-	VPMAXUB Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*1)
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMAXUB Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 	ADDQ    $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMAXUB      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*1)
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMAXUB      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMAXUB      Y1, Y0, Y0
-	VPEXTRB      $0x00, X0, (DX)(AX*1)
-	ADDQ         $0x01, AX
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMAXUB      Y2, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func meanInt8AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanInt8AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y3
+	VPAND      Y2, Y0, Y0
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB     Y4, Y0, Y0
+	VPAND      vector_8080808080808080<>+0(SB), Y3, Y4
+	VPXOR      Y4, Y0, Y0
+	VPSRLQ     $0x07, Y0, Y4
+	VPAND      vector_101010101010101<>+0(SB), Y3, Y3
+	VPAND      Y3, Y4, Y4
+	VPADDB     Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y3
+	VPAND      Y2, Y1, Y1
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB     Y4, Y1, Y1
+	VPAND      vector_8080808080808080<>+0(SB), Y3, Y4
+	VPXOR      Y4, Y1, Y1
+	VPSRLQ     $0x07, Y1, Y4
+	VPAND      vector_101010101010101<>+0(SB), Y3, Y3
+	VPAND      Y3, Y4, Y4
+	VPADDB     Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB  Y4, Y0, Y0
+	VPAND   vector_8080808080808080<>+0(SB), Y3, Y4
+	VPXOR   Y4, Y0, Y0
+	VPSRLQ  $0x07, Y0, Y4
+	VPAND   vector_101010101010101<>+0(SB), Y3, Y3
+	VPAND   Y3, Y4, Y4
+	VPADDB  Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under32:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB  Y4, Y0, Y0
+	VPAND   vector_8080808080808080<>+0(SB), Y3, Y4
+	VPXOR   Y4, Y0, Y0
+	VPSRLQ  $0x07, Y0, Y4
+	VPAND   vector_101010101010101<>+0(SB), Y3, Y3
+	VPAND   Y3, Y4, Y4
+	VPADDB  Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under16:
+	TESTB  $0x08, SI
+	JZ     under8
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB Y4, Y0, Y0
+	VPAND  vector_8080808080808080<>+0(SB), Y3, Y4
+	VPXOR  Y4, Y0, Y0
+	VPSRLQ $0x07, Y0, Y4
+	VPAND  vector_101010101010101<>+0(SB), Y3, Y3
+	VPAND  Y3, Y4, Y4
+	VPADDB Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under8:
+	TESTB  $0x04, SI
+	JZ     under4
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB Y4, Y0, Y0
+	VPAND  vector_8080808080808080<>+0(SB), Y3, Y4
+	VPXOR  Y4, Y0, Y0
+	VPSRLQ $0x07, Y0, Y4
+	VPAND  vector_101010101010101<>+0(SB), Y3, Y3
+	VPAND  Y3, Y4, Y4
+	VPADDB Y4, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+	ADDQ   $0x04, AX
+
+under4:
+	TESTB        $0x02, SI
+	JZ           under2
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPXOR        Y2, Y0, Y3
+	VPAND        Y2, Y0, Y0
+	VPSRLQ       $0x01, Y3, Y4
+	VPAND        vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB       Y4, Y0, Y0
+	VPAND        vector_8080808080808080<>+0(SB), Y3, Y4
+	VPXOR        Y4, Y0, Y0
+	VPSRLQ       $0x07, Y0, Y4
+	VPAND        vector_101010101010101<>+0(SB), Y3, Y3
+	VPAND        Y3, Y4, Y4
+	VPADDB       Y4, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+	ADDQ         $0x02, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPXOR        Y2, Y0, Y3
+	VPAND        Y2, Y0, Y0
+	VPSRLQ       $0x01, Y3, Y4
+	VPAND        vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB       Y4, Y0, Y0
+	VPAND        vector_8080808080808080<>+0(SB), Y3, Y4
+	VPXOR        Y4, Y0, Y0
+	VPSRLQ       $0x07, Y0, Y4
+	VPAND        vector_101010101010101<>+0(SB), Y3, Y3
+	VPAND        Y3, Y4, Y4
+	VPADDB       Y4, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_7f7f7f7f7f7f7f7f<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA vector_7f7f7f7f7f7f7f7f<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA vector_7f7f7f7f7f7f7f7f<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA vector_7f7f7f7f7f7f7f7f<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+GLOBL vector_7f7f7f7f7f7f7f7f<>(SB), RODATA|NOPTR, $32
+
+DATA vector_8080808080808080<>+0(SB)/8, $0x8080808080808080
+DATA vector_8080808080808080<>+8(SB)/8, $0x8080808080808080
+DATA vector_8080808080808080<>+16(SB)/8, $0x8080808080808080
+DATA vector_8080808080808080<>+24(SB)/8, $0x8080808080808080
+GLOBL vector_8080808080808080<>(SB), RODATA|NOPTR, $32
+
+// func meanUint8AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanUint8AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y3
+	VPAND      Y2, Y0, Y0
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB     Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y3
+	VPAND      Y2, Y1, Y1
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB     Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB  Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under32:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB  Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under16:
+	TESTB  $0x08, SI
+	JZ     under8
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under8:
+	TESTB  $0x04, SI
+	JZ     under4
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB Y4, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+	ADDQ   $0x04, AX
+
+under4:
+	TESTB        $0x02, SI
+	JZ           under2
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPXOR        Y2, Y0, Y3
+	VPAND        Y2, Y0, Y0
+	VPSRLQ       $0x01, Y3, Y4
+	VPAND        vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB       Y4, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+	ADDQ         $0x02, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTB (DX)(AX*1), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPXOR        Y2, Y0, Y3
+	VPAND        Y2, Y0, Y0
+	VPSRLQ       $0x01, Y3, Y4
+	VPAND        vector_7f7f7f7f7f7f7f7f<>+0(SB), Y4, Y4
+	VPADDB       Y4, Y0, Y0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumAllInt8AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·sumAllInt8AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SUBQ $0x40, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input64:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VPADDB     Y2, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VPADDB     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input64
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x40, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x20, SI
+	JZ      under32
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input32:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VPADDB  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input32
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under32:
+	TESTB   $0x10, SI
+	JZ      under16
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input16:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VPADDB  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input16
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under16:
+	TESTB $0x08, SI
+	JZ    under8
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input8:
+	MOVQ   (DI), R8
+	VMOVQ  (R8)(AX*1), X2
+	VPADDB Y2, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input8
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under8:
+	TESTB $0x04, SI
+	JZ    under4
+	MOVQ  (DX), R8
+	VMOVD (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input4:
+	MOVQ   (DI), R8
+	VMOVD  (R8)(AX*1), X2
+	VPADDB Y2, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input4
+	VMOVD  X0, (CX)(AX*1)
+	ADDQ   $0x04, AX
+
+under4:
+	TESTB        $0x02, SI
+	JZ           under2
+	MOVQ         (DX), R8
+	VPBROADCASTW (R8)(AX*1), X0
+	LEAQ         8(DX), DI
+
+input2:
+	MOVQ         (DI), R8
+	VPBROADCASTW (R8)(AX*1), X2
+	VPADDB       Y2, Y0, Y0
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input2
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+	ADDQ         $0x02, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTB (SI)(AX*1), X0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTB (SI)(AX*1), X2
+	VPADDB       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func sumInt16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sumInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000040
-	JB   under64
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
 
-by64:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPADDW  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	VMOVDQU 32(BX)(AX*2), Y0
-	VMOVDQU 32(SI)(AX*2), Y1
-	VPADDW  Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*2)
-	VMOVDQU 64(BX)(AX*2), Y0
-	VMOVDQU 64(SI)(AX*2), Y1
-	VPADDW  Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*2)
-	VMOVDQU 96(BX)(AX*2), Y0
-	VMOVDQU 96(SI)(AX*2), Y1
-	VPADDW  Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*2)
-	ADDQ    $0x00000040, AX
-	SUBQ    $0x00000040, CX
-	CMPQ    CX, $0x00000040
-	JAE     by64
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPADDW     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPADDW     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
 
-under64:
-	CMPQ CX, $0x00000010
-	JB   under16
-
-by16:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPADDW  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPADDW  Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVDQU (BX)(AX*2), X0
-	VMOVDQU (SI)(AX*2), X1
-	VPADDW  Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*2)
-	ADDQ    $0x08, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPADDW  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under8:
-	TESTB  $0x04, CL
+	TESTB  $0x04, SI
 	JZ     under4
-	VMOVQ  (BX)(AX*2), X0
-	VMOVQ  (SI)(AX*2), X1
-	VPADDW Y1, Y0, Y0
-	VMOVQ  X0, (DX)(AX*2)
-	ADDQ   $0x04, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPADDW Y2, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
 
 under4:
-	TESTB  $0x02, CL
+	TESTB  $0x02, SI
 	JZ     under2
-	VMOVD  (BX)(AX*2), X0
-	VMOVD  (SI)(AX*2), X1
-	VPADDW Y1, Y0, Y0
-	VMOVD  X0, (DX)(AX*2)
-	ADDQ   $0x02, AX
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPADDW Y2, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+	ADDQ   $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPADDW       Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPADDW       Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func prodInt16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·prodInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000040
-	JB   under64
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
 
-by64:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMULLW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	VMOVDQU 32(BX)(AX*2), Y0
-	VMOVDQU 32(SI)(AX*2), Y1
-	VPMULLW Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*2)
-	VMOVDQU 64(BX)(AX*2), Y0
-	VMOVDQU 64(SI)(AX*2), Y1
-	VPMULLW Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*2)
-	VMOVDQU 96(BX)(AX*2), Y0
-	VMOVDQU 96(SI)(AX*2), Y1
-	VPMULLW Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*2)
-	ADDQ    $0x00000040, AX
-	SUBQ    $0x00000040, CX
-	CMPQ    CX, $0x00000040
-	JAE     by64
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMULLW    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMULLW    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
 
-under64:
-	CMPQ CX, $0x00000010
-	JB   under16
-
-by16:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMULLW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMULLW Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVDQU (BX)(AX*2), X0
-	VMOVDQU (SI)(AX*2), X1
-	VPMULLW Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*2)
-	ADDQ    $0x08, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMULLW Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVQ   (BX)(AX*2), X0
-	VMOVQ   (SI)(AX*2), X1
-	VPMULLW Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*2)
-	ADDQ    $0x04, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMULLW Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVD   (BX)(AX*2), X0
-	VMOVD   (SI)(AX*2), X1
-	VPMULLW Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*2)
-	ADDQ    $0x02, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMULLW Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMULLW      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMULLW      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minInt16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000040
-	JB   under64
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
 
-by64:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	VMOVDQU 32(BX)(AX*2), Y0
-	VMOVDQU 32(SI)(AX*2), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*2)
-	VMOVDQU 64(BX)(AX*2), Y0
-	VMOVDQU 64(SI)(AX*2), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*2)
-	VMOVDQU 96(BX)(AX*2), Y0
-	VMOVDQU 96(SI)(AX*2), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*2)
-	ADDQ    $0x00000040, AX
-	SUBQ    $0x00000040, CX
-	CMPQ    CX, $0x00000040
-	JAE     by64
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINSW    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINSW    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
 
-under64:
-	CMPQ CX, $0x00000010
-	JB   under16
-
-by16:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMINSW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINSW Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVDQU (BX)(AX*2), X0
-	VMOVDQU (SI)(AX*2), X1
-	VPMINSW Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*2)
-	ADDQ    $0x08, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINSW Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVQ   (BX)(AX*2), X0
-	VMOVQ   (SI)(AX*2), X1
-	VPMINSW Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*2)
-	ADDQ    $0x04, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINSW Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVD   (BX)(AX*2), X0
-	VMOVD   (SI)(AX*2), X1
-	VPMINSW Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*2)
-	ADDQ    $0x02, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINSW Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMINSW      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMINSW      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxInt16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000040
-	JB   under64
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
 
-by64:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	VMOVDQU 32(BX)(AX*2), Y0
-	VMOVDQU 32(SI)(AX*2), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*2)
-	VMOVDQU 64(BX)(AX*2), Y0
-	VMOVDQU 64(SI)(AX*2), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*2)
-	VMOVDQU 96(BX)(AX*2), Y0
-	VMOVDQU 96(SI)(AX*2), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*2)
-	ADDQ    $0x00000040, AX
-	SUBQ    $0x00000040, CX
-	CMPQ    CX, $0x00000040
-	JAE     by64
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMAXSW    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMAXSW    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
 
-under64:
-	CMPQ CX, $0x00000010
-	JB   under16
-
-by16:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMAXSW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMAXSW Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVDQU (BX)(AX*2), X0
-	VMOVDQU (SI)(AX*2), X1
-	VPMAXSW Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*2)
-	ADDQ    $0x08, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMAXSW Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVQ   (BX)(AX*2), X0
-	VMOVQ   (SI)(AX*2), X1
-	VPMAXSW Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*2)
-	ADDQ    $0x04, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMAXSW Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVD   (BX)(AX*2), X0
-	VMOVD   (SI)(AX*2), X1
-	VPMAXSW Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*2)
-	ADDQ    $0x02, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMAXSW Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMAXSW      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMAXSW      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minUint16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minUint16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000040
-	JB   under64
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
 
-by64:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMINUW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	VMOVDQU 32(BX)(AX*2), Y0
-	VMOVDQU 32(SI)(AX*2), Y1
-	VPMINUW Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*2)
-	VMOVDQU 64(BX)(AX*2), Y0
-	VMOVDQU 64(SI)(AX*2), Y1
-	VPMINUW Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*2)
-	VMOVDQU 96(BX)(AX*2), Y0
-	VMOVDQU 96(SI)(AX*2), Y1
-	VPMINUW Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*2)
-	ADDQ    $0x00000040, AX
-	SUBQ    $0x00000040, CX
-	CMPQ    CX, $0x00000040
-	JAE     by64
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINUW    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINUW    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
 
-under64:
-	CMPQ CX, $0x00000010
-	JB   under16
-
-by16:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMINUW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINUW Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVDQU (BX)(AX*2), X0
-	VMOVDQU (SI)(AX*2), X1
-	VPMINUW Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*2)
-	ADDQ    $0x08, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINUW Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVQ   (BX)(AX*2), X0
-	VMOVQ   (SI)(AX*2), X1
-	VPMINUW Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*2)
-	ADDQ    $0x04, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINUW Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVD   (BX)(AX*2), X0
-	VMOVD   (SI)(AX*2), X1
-	VPMINUW Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*2)
-	ADDQ    $0x02, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINUW Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMINUW      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMINUW      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxUint16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000040
-	JB   under64
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
 
-by64:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMAXUW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	VMOVDQU 32(BX)(AX*2), Y0
-	VMOVDQU 32(SI)(AX*2), Y1
-	VPMAXUW Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*2)
-	VMOVDQU 64(BX)(AX*2), Y0
-	VMOVDQU 64(SI)(AX*2), Y1
-	VPMAXUW Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*2)
-	VMOVDQU 96(BX)(AX*2), Y0
-	VMOVDQU 96(SI)(AX*2), Y1
-	VPMAXUW Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*2)
-	ADDQ    $0x00000040, AX
-	SUBQ    $0x00000040, CX
-	CMPQ    CX, $0x00000040
-	JAE     by64
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMAXUW    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMAXUW    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
 
-under64:
-	CMPQ CX, $0x00000010
-	JB   under16
-
-by16:
-	VMOVDQU (BX)(AX*2), Y0
-	VMOVDQU (SI)(AX*2), Y1
-	VPMAXUW Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*2)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMAXUW Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under16:
-	TESTB   $0x08, CL
+	TESTB   $0x08, SI
 	JZ      under8
-	VMOVDQU (BX)(AX*2), X0
-	VMOVDQU (SI)(AX*2), X1
-	VPMAXUW Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*2)
-	ADDQ    $0x08, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMAXUW Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVQ   (BX)(AX*2), X0
-	VMOVQ   (SI)(AX*2), X1
-	VPMAXUW Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*2)
-	ADDQ    $0x04, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMAXUW Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVD   (BX)(AX*2), X0
-	VMOVD   (SI)(AX*2), X1
-	VPMAXUW Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*2)
-	ADDQ    $0x02, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMAXUW Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMAXUW      Y1, Y0, Y0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMAXUW      Y2, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func meanInt16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanInt16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y3
+	VPAND      Y2, Y0, Y0
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW     Y4, Y0, Y0
+	VPAND      vector_8000800080008000<>+0(SB), Y3, Y4
+	VPXOR      Y4, Y0, Y0
+	VPSRLQ     $0x0f, Y0, Y4
+	VPAND      vector_1000100010001<>+0(SB), Y3, Y3
+	VPAND      Y3, Y4, Y4
+	VPADDW     Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y3
+	VPAND      Y2, Y1, Y1
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW     Y4, Y1, Y1
+	VPAND      vector_8000800080008000<>+0(SB), Y3, Y4
+	VPXOR      Y4, Y1, Y1
+	VPSRLQ     $0x0f, Y1, Y4
+	VPAND      vector_1000100010001<>+0(SB), Y3, Y3
+	VPAND      Y3, Y4, Y4
+	VPADDW     Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW  Y4, Y0, Y0
+	VPAND   vector_8000800080008000<>+0(SB), Y3, Y4
+	VPXOR   Y4, Y0, Y0
+	VPSRLQ  $0x0f, Y0, Y4
+	VPAND   vector_1000100010001<>+0(SB), Y3, Y3
+	VPAND   Y3, Y4, Y4
+	VPADDW  Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under16:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW  Y4, Y0, Y0
+	VPAND   vector_8000800080008000<>+0(SB), Y3, Y4
+	VPXOR   Y4, Y0, Y0
+	VPSRLQ  $0x0f, Y0, Y4
+	VPAND   vector_1000100010001<>+0(SB), Y3, Y3
+	VPAND   Y3, Y4, Y4
+	VPADDW  Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under8:
+	TESTB  $0x04, SI
+	JZ     under4
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW Y4, Y0, Y0
+	VPAND  vector_8000800080008000<>+0(SB), Y3, Y4
+	VPXOR  Y4, Y0, Y0
+	VPSRLQ $0x0f, Y0, Y4
+	VPAND  vector_1000100010001<>+0(SB), Y3, Y3
+	VPAND  Y3, Y4, Y4
+	VPADDW Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under4:
+	TESTB  $0x02, SI
+	JZ     under2
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW Y4, Y0, Y0
+	VPAND  vector_8000800080008000<>+0(SB), Y3, Y4
+	VPXOR  Y4, Y0, Y0
+	VPSRLQ $0x0f, Y0, Y4
+	VPAND  vector_1000100010001<>+0(SB), Y3, Y3
+	VPAND  Y3, Y4, Y4
+	VPADDW Y4, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+	ADDQ   $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPXOR        Y2, Y0, Y3
+	VPAND        Y2, Y0, Y0
+	VPSRLQ       $0x01, Y3, Y4
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPAND        vector_8000800080008000<>+0(SB), Y3, Y4
+	VPXOR        Y4, Y0, Y0
+	VPSRLQ       $0x0f, Y0, Y4
+	VPAND        vector_1000100010001<>+0(SB), Y3, Y3
+	VPAND        Y3, Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_7fff7fff7fff7fff<>+0(SB)/8, $0x7fff7fff7fff7fff
+DATA vector_7fff7fff7fff7fff<>+8(SB)/8, $0x7fff7fff7fff7fff
+DATA vector_7fff7fff7fff7fff<>+16(SB)/8, $0x7fff7fff7fff7fff
+DATA vector_7fff7fff7fff7fff<>+24(SB)/8, $0x7fff7fff7fff7fff
+GLOBL vector_7fff7fff7fff7fff<>(SB), RODATA|NOPTR, $32
+
+DATA vector_8000800080008000<>+0(SB)/8, $0x8000800080008000
+DATA vector_8000800080008000<>+8(SB)/8, $0x8000800080008000
+DATA vector_8000800080008000<>+16(SB)/8, $0x8000800080008000
+DATA vector_8000800080008000<>+24(SB)/8, $0x8000800080008000
+GLOBL vector_8000800080008000<>(SB), RODATA|NOPTR, $32
+
+DATA vector_1000100010001<>+0(SB)/8, $0x0001000100010001
+DATA vector_1000100010001<>+8(SB)/8, $0x0001000100010001
+DATA vector_1000100010001<>+16(SB)/8, $0x0001000100010001
+DATA vector_1000100010001<>+24(SB)/8, $0x0001000100010001
+GLOBL vector_1000100010001<>(SB), RODATA|NOPTR, $32
+
+// func meanUint16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanUint16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y3
+	VPAND      Y2, Y0, Y0
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW     Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y3
+	VPAND      Y2, Y1, Y1
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW     Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW  Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under16:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW  Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under8:
+	TESTB  $0x04, SI
+	JZ     under4
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under4:
+	TESTB  $0x02, SI
+	JZ     under2
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW Y4, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+	ADDQ   $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPXOR        Y2, Y0, Y3
+	VPAND        Y2, Y0, Y0
+	VPSRLQ       $0x01, Y3, Y4
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y4, Y4
+	VPADDW       Y4, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumAllInt16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·sumAllInt16AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input32:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VPADDW     Y2, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VPADDW     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input32
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input16:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VPADDW  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input16
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under16:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VPADDW  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input8
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under8:
+	TESTB $0x04, SI
+	JZ    under4
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input4:
+	MOVQ   (DI), R8
+	VMOVQ  (R8)(AX*1), X2
+	VPADDW Y2, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input4
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVD (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ   (DI), R8
+	VMOVD  (R8)(AX*1), X2
+	VPADDW Y2, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input2
+	VMOVD  X0, (CX)(AX*1)
+	ADDQ   $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPADDW       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func sumInt32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sumInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPADDD     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPADDD     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPADDD  Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VPADDD  Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPADDD  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB  $0x02, CL
+	TESTB  $0x02, SI
 	JZ     under2
-	VMOVQ  (BX)(AX*4), X0
-	VMOVQ  (SI)(AX*4), X1
-	VPADDD Y1, Y0, Y0
-	VMOVQ  X0, (DX)(AX*4)
-	ADDQ   $0x02, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPADDD Y2, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVD  (BX)(AX*4), X0
-	VMOVD  (SI)(AX*4), X1
-	VPADDD Y1, Y0, Y0
-	VMOVD  X0, (DX)(AX*4)
-	ADDQ   $0x01, AX
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPADDD Y2, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func prodInt32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·prodInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMULLD    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMULLD    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMULLD Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VPMULLD Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMULLD Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVQ   (BX)(AX*4), X0
-	VMOVQ   (SI)(AX*4), X1
-	VPMULLD Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*4)
-	ADDQ    $0x02, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMULLD Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under2:
-	TESTB   $0x01, CL
+	TESTB   $0x01, SI
 	JZ      under1
-	VMOVD   (BX)(AX*4), X0
-	VMOVD   (SI)(AX*4), X1
-	VPMULLD Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*4)
-	ADDQ    $0x01, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMULLD Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minInt32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINSD    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINSD    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINSD Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VPMINSD Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINSD Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVQ   (BX)(AX*4), X0
-	VMOVQ   (SI)(AX*4), X1
-	VPMINSD Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*4)
-	ADDQ    $0x02, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINSD Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under2:
-	TESTB   $0x01, CL
+	TESTB   $0x01, SI
 	JZ      under1
-	VMOVD   (BX)(AX*4), X0
-	VMOVD   (SI)(AX*4), X1
-	VPMINSD Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*4)
-	ADDQ    $0x01, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINSD Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxInt32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMAXSD    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMAXSD    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMAXSD Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VPMAXSD Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMAXSD Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVQ   (BX)(AX*4), X0
-	VMOVQ   (SI)(AX*4), X1
-	VPMAXSD Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*4)
-	ADDQ    $0x02, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMAXSD Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under2:
-	TESTB   $0x01, CL
+	TESTB   $0x01, SI
 	JZ      under1
-	VMOVD   (BX)(AX*4), X0
-	VMOVD   (SI)(AX*4), X1
-	VPMAXSD Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*4)
-	ADDQ    $0x01, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMAXSD Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minUint32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minUint32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMINUD    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMINUD    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMINUD Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VPMINUD Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMINUD Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVQ   (BX)(AX*4), X0
-	VMOVQ   (SI)(AX*4), X1
-	VPMINUD Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*4)
-	ADDQ    $0x02, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMINUD Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under2:
-	TESTB   $0x01, CL
+	TESTB   $0x01, SI
 	JZ      under1
-	VMOVD   (BX)(AX*4), X0
-	VMOVD   (SI)(AX*4), X1
-	VPMINUD Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*4)
-	ADDQ    $0x01, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMINUD Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxUint32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPMAXUD    Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPMAXUD    Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPMAXUD Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VPMAXUD Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPMAXUD Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVQ   (BX)(AX*4), X0
-	VMOVQ   (SI)(AX*4), X1
-	VPMAXUD Y1, Y0, Y0
-	VMOVQ   X0, (DX)(AX*4)
-	ADDQ    $0x02, AX
+	VMOVQ   (DX)(AX*1), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPMAXUD Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
 
 under2:
-	TESTB   $0x01, CL
+	TESTB   $0x01, SI
 	JZ      under1
-	VMOVD   (BX)(AX*4), X0
-	VMOVD   (SI)(AX*4), X1
-	VPMAXUD Y1, Y0, Y0
-	VMOVD   X0, (DX)(AX*4)
-	ADDQ    $0x01, AX
+	VMOVD   (DX)(AX*1), X0
+	VMOVD   (BX)(AX*1), X2
+	VPMAXUD Y2, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func meanInt32AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanInt32AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y3
+	VPAND      Y2, Y0, Y0
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD     Y4, Y0, Y0
+	VPAND      vector_8000000080000000<>+0(SB), Y3, Y4
+	VPXOR      Y4, Y0, Y0
+	VPSRLQ     $0x1f, Y0, Y4
+	VPAND      vector_100000001<>+0(SB), Y3, Y3
+	VPAND      Y3, Y4, Y4
+	VPADDD     Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y3
+	VPAND      Y2, Y1, Y1
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD     Y4, Y1, Y1
+	VPAND      vector_8000000080000000<>+0(SB), Y3, Y4
+	VPXOR      Y4, Y1, Y1
+	VPSRLQ     $0x1f, Y1, Y4
+	VPAND      vector_100000001<>+0(SB), Y3, Y3
+	VPAND      Y3, Y4, Y4
+	VPADDD     Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD  Y4, Y0, Y0
+	VPAND   vector_8000000080000000<>+0(SB), Y3, Y4
+	VPXOR   Y4, Y0, Y0
+	VPSRLQ  $0x1f, Y0, Y4
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPAND   Y3, Y4, Y4
+	VPADDD  Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD  Y4, Y0, Y0
+	VPAND   vector_8000000080000000<>+0(SB), Y3, Y4
+	VPXOR   Y4, Y0, Y0
+	VPSRLQ  $0x1f, Y0, Y4
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPAND   Y3, Y4, Y4
+	VPADDD  Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB  $0x02, SI
+	JZ     under2
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD Y4, Y0, Y0
+	VPAND  vector_8000000080000000<>+0(SB), Y3, Y4
+	VPXOR  Y4, Y0, Y0
+	VPSRLQ $0x1f, Y0, Y4
+	VPAND  vector_100000001<>+0(SB), Y3, Y3
+	VPAND  Y3, Y4, Y4
+	VPADDD Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under2:
+	TESTB  $0x01, SI
+	JZ     under1
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD Y4, Y0, Y0
+	VPAND  vector_8000000080000000<>+0(SB), Y3, Y4
+	VPXOR  Y4, Y0, Y0
+	VPSRLQ $0x1f, Y0, Y4
+	VPAND  vector_100000001<>+0(SB), Y3, Y3
+	VPAND  Y3, Y4, Y4
+	VPADDD Y4, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_7fffffff7fffffff<>+0(SB)/8, $0x7fffffff7fffffff
+DATA vector_7fffffff7fffffff<>+8(SB)/8, $0x7fffffff7fffffff
+DATA vector_7fffffff7fffffff<>+16(SB)/8, $0x7fffffff7fffffff
+DATA vector_7fffffff7fffffff<>+24(SB)/8, $0x7fffffff7fffffff
+GLOBL vector_7fffffff7fffffff<>(SB), RODATA|NOPTR, $32
+
+DATA vector_8000000080000000<>+0(SB)/8, $0x8000000080000000
+DATA vector_8000000080000000<>+8(SB)/8, $0x8000000080000000
+DATA vector_8000000080000000<>+16(SB)/8, $0x8000000080000000
+DATA vector_8000000080000000<>+24(SB)/8, $0x8000000080000000
+GLOBL vector_8000000080000000<>(SB), RODATA|NOPTR, $32
+
+DATA vector_100000001<>+0(SB)/8, $0x0000000100000001
+DATA vector_100000001<>+8(SB)/8, $0x0000000100000001
+DATA vector_100000001<>+16(SB)/8, $0x0000000100000001
+DATA vector_100000001<>+24(SB)/8, $0x0000000100000001
+GLOBL vector_100000001<>(SB), RODATA|NOPTR, $32
+
+// func meanUint32AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanUint32AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y3
+	VPAND      Y2, Y0, Y0
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD     Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y3
+	VPAND      Y2, Y1, Y1
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD     Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD  Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD  Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB  $0x02, SI
+	JZ     under2
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under2:
+	TESTB  $0x01, SI
+	JZ     under1
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fffffff7fffffff<>+0(SB), Y4, Y4
+	VPADDD Y4, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumAllInt32AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·sumAllInt32AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VPADDD     Y2, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VPADDD     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VPADDD  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input8
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VPADDD  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ   (DI), R8
+	VMOVQ  (R8)(AX*1), X2
+	VPADDD Y2, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input2
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVD (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVD  (SI)(AX*1), X2
+	VPADDD Y2, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VMOVD  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func sumInt64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·sumInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	VMOVDQU 32(BX)(AX*8), Y0
-	VMOVDQU 32(SI)(AX*8), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*8)
-	VMOVDQU 64(BX)(AX*8), Y0
-	VMOVDQU 64(SI)(AX*8), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*8)
-	VMOVDQU 96(BX)(AX*8), Y0
-	VMOVDQU 96(SI)(AX*8), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*8)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPADDQ     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	ADDQ    $0x00000004, AX
-	SUBQ    $0x00000004, CX
-	CMPQ    CX, $0x00000004
-	JAE     by4
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPADDQ  Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVDQU (BX)(AX*8), X0
-	VMOVDQU (SI)(AX*8), X1
-	VPADDQ  Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*8)
-	ADDQ    $0x02, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPADDQ  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVQ  (BX)(AX*8), X0
-	VMOVQ  (SI)(AX*8), X1
-	VPADDQ Y1, Y0, Y0
-	VMOVQ  X0, (DX)(AX*8)
-	ADDQ   $0x01, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPADDQ Y2, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func prodInt64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·prodInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU  (BX)(AX*8), Y0
-	VMOVDQU  (SI)(AX*8), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y1, Y2, Y2
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y2, Y0, Y0
-	VMOVDQU  Y0, (DX)(AX*8)
-	VMOVDQU  32(BX)(AX*8), Y0
-	VMOVDQU  32(SI)(AX*8), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y1, Y2, Y2
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y2, Y0, Y0
-	VMOVDQU  Y0, 32(DX)(AX*8)
-	VMOVDQU  64(BX)(AX*8), Y0
-	VMOVDQU  64(SI)(AX*8), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y1, Y2, Y2
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y2, Y0, Y0
-	VMOVDQU  Y0, 64(DX)(AX*8)
-	VMOVDQU  96(BX)(AX*8), Y0
-	VMOVDQU  96(SI)(AX*8), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y1, Y2, Y2
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y2, Y0, Y0
-	VMOVDQU  Y0, 96(DX)(AX*8)
-	ADDQ     $0x00000010, AX
-	SUBQ     $0x00000010, CX
-	CMPQ     CX, $0x00000010
-	JAE      by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPSRLQ     $0x20, Y0, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y2, Y3, Y3
+	VPMULUDQ   Y0, Y4, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPSLLQ     $0x20, Y3, Y3
+	VPMULUDQ   Y2, Y0, Y0
+	VPADDQ     Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPSRLQ     $0x20, Y1, Y3
+	VPSRLQ     $0x20, Y2, Y4
+	VPMULUDQ   Y2, Y3, Y3
+	VPMULUDQ   Y1, Y4, Y4
+	VPADDQ     Y4, Y3, Y3
+	VPSLLQ     $0x20, Y3, Y3
+	VPMULUDQ   Y2, Y1, Y1
+	VPADDQ     Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU  (BX)(AX*8), Y0
-	VMOVDQU  (SI)(AX*8), Y1
-	VPSRLQ   $0x20, Y0, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y1, Y2, Y2
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y2, Y0, Y0
-	VMOVDQU  Y0, (DX)(AX*8)
-	ADDQ     $0x00000004, AX
-	SUBQ     $0x00000004, CX
-	CMPQ     CX, $0x00000004
-	JAE      by4
+tail:
+	TESTB    $0x04, SI
+	JZ       under4
+	VMOVDQU  (DX)(AX*1), Y0
+	VMOVDQU  (BX)(AX*1), Y2
+	VPSRLQ   $0x20, Y0, Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y2, Y3, Y3
+	VPMULUDQ Y0, Y4, Y4
+	VPADDQ   Y4, Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPMULUDQ Y2, Y0, Y0
+	VPADDQ   Y3, Y0, Y0
+	VMOVDQU  Y0, (CX)(AX*1)
+	ADDQ     $0x20, AX
 
 under4:
-	TESTB    $0x02, CL
+	TESTB    $0x02, SI
 	JZ       under2
-	VMOVDQU  (BX)(AX*8), X0
-	VMOVDQU  (SI)(AX*8), X1
-	VPSRLQ   $0x20, Y0, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y1, Y2, Y2
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y2, Y0, Y0
-	VMOVDQU  X0, (DX)(AX*8)
-	ADDQ     $0x02, AX
+	VMOVDQU  (DX)(AX*1), X0
+	VMOVDQU  (BX)(AX*1), X2
+	VPSRLQ   $0x20, Y0, Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y2, Y3, Y3
+	VPMULUDQ Y0, Y4, Y4
+	VPADDQ   Y4, Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPMULUDQ Y2, Y0, Y0
+	VPADDQ   Y3, Y0, Y0
+	VMOVDQU  X0, (CX)(AX*1)
+	ADDQ     $0x10, AX
 
 under2:
-	TESTB    $0x01, CL
+	TESTB    $0x01, SI
 	JZ       under1
-	VMOVQ    (BX)(AX*8), X0
-	VMOVQ    (SI)(AX*8), X1
-	VPSRLQ   $0x20, Y0, Y2
-	VPSRLQ   $0x20, Y1, Y3
-	VPMULUDQ Y1, Y2, Y2
-	VPMULUDQ Y0, Y3, Y3
-	VPADDQ   Y3, Y2, Y2
-	VPSLLQ   $0x20, Y2, Y2
-	VPMULUDQ Y1, Y0, Y0
-	VPADDQ   Y2, Y0, Y0
-	VMOVQ    X0, (DX)(AX*8)
-	ADDQ     $0x01, AX
+	VMOVQ    (DX)(AX*1), X0
+	VMOVQ    (BX)(AX*1), X2
+	VPSRLQ   $0x20, Y0, Y3
+	VPSRLQ   $0x20, Y2, Y4
+	VPMULUDQ Y2, Y3, Y3
+	VPMULUDQ Y0, Y4, Y4
+	VPADDQ   Y4, Y3, Y3
+	VPSLLQ   $0x20, Y3, Y3
+	VPMULUDQ Y2, Y0, Y0
+	VPADDQ   Y3, Y0, Y0
+	VMOVQ    X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minInt64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU   (BX)(AX*8), Y0
-	VMOVDQU   (SI)(AX*8), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	VMOVDQU   32(BX)(AX*8), Y0
-	VMOVDQU   32(SI)(AX*8), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*8)
-	VMOVDQU   64(BX)(AX*8), Y0
-	VMOVDQU   64(SI)(AX*8), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*8)
-	VMOVDQU   96(BX)(AX*8), Y0
-	VMOVDQU   96(SI)(AX*8), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*8)
-	ADDQ      $0x00000010, AX
-	SUBQ      $0x00000010, CX
-	CMPQ      CX, $0x00000010
-	JAE       by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPCMPGTQ   Y2, Y0, Y3
+	VBLENDVPD  Y3, Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPCMPGTQ   Y2, Y1, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU   (BX)(AX*8), Y0
-	VMOVDQU   (SI)(AX*8), Y1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	ADDQ      $0x00000004, AX
-	SUBQ      $0x00000004, CX
-	CMPQ      CX, $0x00000004
-	JAE       by4
+tail:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPCMPGTQ  Y2, Y0, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVDQU   (BX)(AX*8), X0
-	VMOVDQU   (SI)(AX*8), X1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*8)
-	ADDQ      $0x02, AX
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPCMPGTQ  Y2, Y0, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, SI
 	JZ        under1
-	VMOVQ     (BX)(AX*8), X0
-	VMOVQ     (SI)(AX*8), X1
-	VPCMPGTQ  Y1, Y0, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*8)
-	ADDQ      $0x01, AX
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPCMPGTQ  Y2, Y0, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxInt64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxInt64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU   (BX)(AX*8), Y0
-	VMOVDQU   (SI)(AX*8), Y1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	VMOVDQU   32(BX)(AX*8), Y0
-	VMOVDQU   32(SI)(AX*8), Y1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*8)
-	VMOVDQU   64(BX)(AX*8), Y0
-	VMOVDQU   64(SI)(AX*8), Y1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*8)
-	VMOVDQU   96(BX)(AX*8), Y0
-	VMOVDQU   96(SI)(AX*8), Y1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*8)
-	ADDQ      $0x00000010, AX
-	SUBQ      $0x00000010, CX
-	CMPQ      CX, $0x00000010
-	JAE       by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPCMPGTQ   Y0, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPCMPGTQ   Y1, Y2, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU   (BX)(AX*8), Y0
-	VMOVDQU   (SI)(AX*8), Y1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	ADDQ      $0x00000004, AX
-	SUBQ      $0x00000004, CX
-	CMPQ      CX, $0x00000004
-	JAE       by4
+tail:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPCMPGTQ  Y0, Y2, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVDQU   (BX)(AX*8), X0
-	VMOVDQU   (SI)(AX*8), X1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*8)
-	ADDQ      $0x02, AX
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPCMPGTQ  Y0, Y2, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, SI
 	JZ        under1
-	VMOVQ     (BX)(AX*8), X0
-	VMOVQ     (SI)(AX*8), X1
-	VPCMPGTQ  Y0, Y1, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*8)
-	ADDQ      $0x01, AX
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPCMPGTQ  Y0, Y2, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minUint64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·minUint64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU   (BX)(AX*8), Y0
-	VMOVDQU   (SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	VMOVDQU   32(BX)(AX*8), Y0
-	VMOVDQU   32(SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*8)
-	VMOVDQU   64(BX)(AX*8), Y0
-	VMOVDQU   64(SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*8)
-	VMOVDQU   96(BX)(AX*8), Y0
-	VMOVDQU   96(SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*8)
-	ADDQ      $0x00000010, AX
-	SUBQ      $0x00000010, CX
-	CMPQ      CX, $0x00000010
-	JAE       by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      vector_8000000000000000<>+0(SB), Y0, Y3
+	VPXOR      vector_8000000000000000<>+0(SB), Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VBLENDVPD  Y3, Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      vector_8000000000000000<>+0(SB), Y1, Y3
+	VPXOR      vector_8000000000000000<>+0(SB), Y2, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU   (BX)(AX*8), Y0
-	VMOVDQU   (SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	ADDQ      $0x00000004, AX
-	SUBQ      $0x00000004, CX
-	CMPQ      CX, $0x00000004
-	JAE       by4
+tail:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPXOR     vector_8000000000000000<>+0(SB), Y0, Y3
+	VPXOR     vector_8000000000000000<>+0(SB), Y2, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVDQU   (BX)(AX*8), X0
-	VMOVDQU   (SI)(AX*8), X1
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*8)
-	ADDQ      $0x02, AX
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPXOR     vector_8000000000000000<>+0(SB), Y0, Y3
+	VPXOR     vector_8000000000000000<>+0(SB), Y2, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, SI
 	JZ        under1
-	VMOVQ     (BX)(AX*8), X0
-	VMOVQ     (SI)(AX*8), X1
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*8)
-	ADDQ      $0x01, AX
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPXOR     vector_8000000000000000<>+0(SB), Y0, Y3
+	VPXOR     vector_8000000000000000<>+0(SB), Y2, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
-DATA splat8000000000000000<>+0(SB)/8, $0x8000000000000000
-DATA splat8000000000000000<>+8(SB)/8, $0x8000000000000000
-DATA splat8000000000000000<>+16(SB)/8, $0x8000000000000000
-DATA splat8000000000000000<>+24(SB)/8, $0x8000000000000000
-GLOBL splat8000000000000000<>(SB), RODATA|NOPTR, $32
+DATA vector_8000000000000000<>+0(SB)/8, $0x8000000000000000
+DATA vector_8000000000000000<>+8(SB)/8, $0x8000000000000000
+DATA vector_8000000000000000<>+16(SB)/8, $0x8000000000000000
+DATA vector_8000000000000000<>+24(SB)/8, $0x8000000000000000
+GLOBL vector_8000000000000000<>(SB), RODATA|NOPTR, $32
 
 // func maxUint64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·maxUint64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU   (BX)(AX*8), Y0
-	VMOVDQU   (SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	VMOVDQU   32(BX)(AX*8), Y0
-	VMOVDQU   32(SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*8)
-	VMOVDQU   64(BX)(AX*8), Y0
-	VMOVDQU   64(SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*8)
-	VMOVDQU   96(BX)(AX*8), Y0
-	VMOVDQU   96(SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*8)
-	ADDQ      $0x00000010, AX
-	SUBQ      $0x00000010, CX
-	CMPQ      CX, $0x00000010
-	JAE       by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      vector_8000000000000000<>+0(SB), Y2, Y3
+	VPXOR      vector_8000000000000000<>+0(SB), Y0, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VBLENDVPD  Y3, Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      vector_8000000000000000<>+0(SB), Y2, Y3
+	VPXOR      vector_8000000000000000<>+0(SB), Y1, Y4
+	VPCMPGTQ   Y4, Y3, Y3
+	VBLENDVPD  Y3, Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU   (BX)(AX*8), Y0
-	VMOVDQU   (SI)(AX*8), Y1
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	ADDQ      $0x00000004, AX
-	SUBQ      $0x00000004, CX
-	CMPQ      CX, $0x00000004
-	JAE       by4
+tail:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPXOR     vector_8000000000000000<>+0(SB), Y2, Y3
+	VPXOR     vector_8000000000000000<>+0(SB), Y0, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVDQU   (BX)(AX*8), X0
-	VMOVDQU   (SI)(AX*8), X1
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*8)
-	ADDQ      $0x02, AX
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPXOR     vector_8000000000000000<>+0(SB), Y2, Y3
+	VPXOR     vector_8000000000000000<>+0(SB), Y0, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, SI
 	JZ        under1
-	VMOVQ     (BX)(AX*8), X0
-	VMOVQ     (SI)(AX*8), X1
-	VPXOR     splat8000000000000000<>+0(SB), Y1, Y2
-	VPXOR     splat8000000000000000<>+0(SB), Y0, Y3
-	VPCMPGTQ  Y3, Y2, Y2
-	VBLENDVPD Y2, Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*8)
-	ADDQ      $0x01, AX
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPXOR     vector_8000000000000000<>+0(SB), Y2, Y3
+	VPXOR     vector_8000000000000000<>+0(SB), Y0, Y4
+	VPCMPGTQ  Y4, Y3, Y3
+	VBLENDVPD Y3, Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
+// func meanInt64AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanInt64AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y3
+	VPAND      Y2, Y0, Y0
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ     Y4, Y0, Y0
+	VPAND      vector_8000000000000000<>+0(SB), Y3, Y4
+	VPXOR      Y4, Y0, Y0
+	VPSRLQ     $0x3f, Y0, Y4
+	VPAND      vector_1<>+0(SB), Y3, Y3
+	VPAND      Y3, Y4, Y4
+	VPADDQ     Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y3
+	VPAND      Y2, Y1, Y1
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ     Y4, Y1, Y1
+	VPAND      vector_8000000000000000<>+0(SB), Y3, Y4
+	VPXOR      Y4, Y1, Y1
+	VPSRLQ     $0x3f, Y1, Y4
+	VPAND      vector_1<>+0(SB), Y3, Y3
+	VPAND      Y3, Y4, Y4
+	VPADDQ     Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ  Y4, Y0, Y0
+	VPAND   vector_8000000000000000<>+0(SB), Y3, Y4
+	VPXOR   Y4, Y0, Y0
+	VPSRLQ  $0x3f, Y0, Y4
+	VPAND   vector_1<>+0(SB), Y3, Y3
+	VPAND   Y3, Y4, Y4
+	VPADDQ  Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ  Y4, Y0, Y0
+	VPAND   vector_8000000000000000<>+0(SB), Y3, Y4
+	VPXOR   Y4, Y0, Y0
+	VPSRLQ  $0x3f, Y0, Y4
+	VPAND   vector_1<>+0(SB), Y3, Y3
+	VPAND   Y3, Y4, Y4
+	VPADDQ  Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under2:
+	TESTB  $0x01, SI
+	JZ     under1
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ Y4, Y0, Y0
+	VPAND  vector_8000000000000000<>+0(SB), Y3, Y4
+	VPXOR  Y4, Y0, Y0
+	VPSRLQ $0x3f, Y0, Y4
+	VPAND  vector_1<>+0(SB), Y3, Y3
+	VPAND  Y3, Y4, Y4
+	VPADDQ Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_7fffffffffffffff<>+0(SB)/8, $0x7fffffffffffffff
+DATA vector_7fffffffffffffff<>+8(SB)/8, $0x7fffffffffffffff
+DATA vector_7fffffffffffffff<>+16(SB)/8, $0x7fffffffffffffff
+DATA vector_7fffffffffffffff<>+24(SB)/8, $0x7fffffffffffffff
+GLOBL vector_7fffffffffffffff<>(SB), RODATA|NOPTR, $32
+
+DATA vector_1<>+0(SB)/8, $0x0000000000000001
+DATA vector_1<>+8(SB)/8, $0x0000000000000001
+DATA vector_1<>+16(SB)/8, $0x0000000000000001
+DATA vector_1<>+24(SB)/8, $0x0000000000000001
+GLOBL vector_1<>(SB), RODATA|NOPTR, $32
+
+// func meanUint64AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanUint64AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPXOR      Y2, Y0, Y3
+	VPAND      Y2, Y0, Y0
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ     Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPXOR      Y2, Y1, Y3
+	VPAND      Y2, Y1, Y1
+	VPSRLQ     $0x01, Y3, Y4
+	VPAND      vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ     Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ  Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VPXOR   Y2, Y0, Y3
+	VPAND   Y2, Y0, Y0
+	VPSRLQ  $0x01, Y3, Y4
+	VPAND   vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ  Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under2:
+	TESTB  $0x01, SI
+	JZ     under1
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VPXOR  Y2, Y0, Y3
+	VPAND  Y2, Y0, Y0
+	VPSRLQ $0x01, Y3, Y4
+	VPAND  vector_7fffffffffffffff<>+0(SB), Y4, Y4
+	VPADDQ Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumAllInt64AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·sumAllInt64AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input8:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VPADDQ     Y2, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input8
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VPADDQ  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input2:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VPADDQ  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input2
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVQ (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVQ  (SI)(AX*1), X2
+	VPADDQ Y2, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VMOVQ  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumInt128AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·sumInt128AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x04, SI
+	SUBQ $0x04, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y2, Y2
+	VPADDQ     Y2, Y0, Y0
+	VPSRLQ     $0x20, Y0, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y3
+	VPSHUFD    $0x38, Y0, Y0
+	VPBLENDD   $0x88, Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y1, Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y2, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPSRLQ     $0x20, Y1, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y3
+	VPSHUFD    $0x38, Y1, Y1
+	VPBLENDD   $0x88, Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x04, SI
+	JAE        turn
+
+tail:
+	TESTB    $0x02, SI
+	JZ       under2
+	VMOVDQU  (DX)(AX*1), Y0
+	VPSHUFB  vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VMOVDQU  (BX)(AX*1), Y2
+	VPSHUFB  vector_8080808003020100_b0a090807060504<>+0(SB), Y2, Y2
+	VPADDQ   Y2, Y0, Y0
+	VPSRLQ   $0x20, Y0, Y3
+	VPSLLDQ  $0x08, Y3, Y3
+	VPADDQ   Y3, Y0, Y0
+	VPSRAD   $0x1f, Y0, Y3
+	VPSHUFD  $0x38, Y0, Y0
+	VPBLENDD $0x88, Y3, Y0, Y0
+	VMOVDQU  Y0, (CX)(AX*1)
+	ADDQ     $0x20, AX
+
+under2:
+	TESTB    $0x01, SI
+	JZ       under1
+	VMOVDQU  (DX)(AX*1), X0
+	VPSHUFB  vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VMOVDQU  (BX)(AX*1), X2
+	VPSHUFB  vector_8080808003020100_b0a090807060504<>+0(SB), Y2, Y2
+	VPADDQ   Y2, Y0, Y0
+	VPSRLQ   $0x20, Y0, Y3
+	VPSLLDQ  $0x08, Y3, Y3
+	VPADDQ   Y3, Y0, Y0
+	VPSRAD   $0x1f, Y0, Y3
+	VPSHUFD  $0x38, Y0, Y0
+	VPBLENDD $0x88, Y3, Y0, Y0
+	VMOVDQU  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_8080808003020100_b0a090807060504<>+0(SB)/8, $0x8080808003020100
+DATA vector_8080808003020100_b0a090807060504<>+8(SB)/8, $0x0b0a090807060504
+DATA vector_8080808003020100_b0a090807060504<>+16(SB)/8, $0x8080808003020100
+DATA vector_8080808003020100_b0a090807060504<>+24(SB)/8, $0x0b0a090807060504
+GLOBL vector_8080808003020100_b0a090807060504<>(SB), RODATA|NOPTR, $32
+
 // func widenInt8AVX2(dst []byte, src []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widenInt8AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x02, BX
+	SUBQ $0x10, BX
+	JB   tail
 
-by32:
-	VPMOVSXBD (BX)(AX*1), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VPMOVSXBD 8(BX)(AX*1), Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VPMOVSXBD 16(BX)(AX*1), Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VPMOVSXBD 24(BX)(AX*1), Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VPMOVSXBD  (DX)(AX*1), Y0
+	VMOVDQU    Y0, (CX)(AX*4)
+	VPMOVSXBD  8(DX)(AX*1), Y1
+	VMOVDQU    Y1, 32(CX)(AX*4)
+	ADDQ       $0x10, AX
+	SUBQ       $0x10, BX
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VPMOVSXBD (BX)(AX*1), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VPMOVSXBD (DX)(AX*1), Y0
+	VMOVDQU   Y0, (CX)(AX*4)
+	ADDQ      $0x08, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, BL
 	JZ        under4
-	VMOVD     (BX)(AX*1), X0
+	VMOVD     (DX)(AX*1), X0
 	VPMOVSXBD X0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
+	VMOVDQU   X0, (CX)(AX*4)
 	ADDQ      $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, BL
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
+	VPBROADCASTW (DX)(AX*1), X0
 	VPMOVSXBD    X0, Y0
-	VMOVQ        X0, (DX)(AX*4)
+	VMOVQ        X0, (CX)(AX*4)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, BL
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
+	VPBROADCASTB (DX)(AX*1), X0
 	VPMOVSXBD    X0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        X0, (CX)(AX*4)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbSumInt8AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·absorbSumInt8AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVSXBD (SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VPMOVSXBD 8(SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VPMOVSXBD 16(SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VPMOVSXBD 24(SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*4)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*4), Y0
+	VPMOVSXBD  (BX)(AX*1), Y2
+	VPADDD     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*4)
+	VMOVDQU    32(DX)(AX*4), Y1
+	VPMOVSXBD  8(BX)(AX*1), Y2
+	VPADDD     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*4)
+	ADDQ       $0x10, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVSXBD (SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*4), Y0
+	VPMOVSXBD (BX)(AX*1), Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*4)
+	ADDQ      $0x08, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, SI
 	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VMOVD     (SI)(AX*1), X1
-	VPMOVSXBD X1, Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
+	VMOVDQU   (DX)(AX*4), X0
+	VMOVD     (BX)(AX*1), X2
+	VPMOVSXBD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*4)
 	ADDQ      $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VMOVQ        (BX)(AX*4), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMOVSXBD    X1, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVQ        X0, (DX)(AX*4)
+	VMOVQ        (DX)(AX*4), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMOVSXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	VMOVQ        X0, (CX)(AX*4)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMOVSXBD    X1, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        (DX)(AX*4), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMOVSXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	VMOVD        X0, (CX)(AX*4)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllInt8AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllInt8AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SSQ   SI, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), SI
+	SUBQ         $0x10, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVSXBD  (R8)(AX*1), Y0
+	VPMOVSXBD  8(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ         (DI), R8
+	PREFETCHT0   2048(R8)(AX*1)
+	VPMOVSXBD    (R8)(AX*1), Y2
+	VPADDD       Y2, Y0, Y0
+	VPMOVSXBD    8(R8)(AX*1), Y2
+	VPADDD       Y2, Y1, Y1
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input16
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVQ        X0, (CX)(AX*1)
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y6, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VPSHUFB      vector_c080400<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X3
+	VPUNPCKLDQ   X3, X1, X1
+	VMOVQ        X1, 8(CX)(AX*1)
+	ADDQ         $0x10, AX
+	SUBQ         $0x10, SI
+	JAE          turn
+
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	MOVQ      (DX), R8
+	VPMOVSXBD (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input8:
+	MOVQ         (DI), R8
+	VPMOVSXBD    (R8)(AX*1), Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input8
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVQ        X0, (CX)(AX*1)
+	ADDQ         $0x08, AX
+
+under8:
+	TESTB     $0x04, SI
+	JZ        under4
+	MOVQ      (DX), R8
+	VMOVD     (R8)(AX*1), X0
+	VPMOVSXBD X0, Y0
+	LEAQ      8(DX), DI
+
+input4:
+	MOVQ         (DI), R8
+	VMOVD        (R8)(AX*1), X2
+	VPMOVSXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input4
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVD        X0, (CX)(AX*1)
+	ADDQ         $0x04, AX
+
+under4:
+	TESTB        $0x02, SI
+	JZ           under2
+	MOVQ         (DX), R8
+	VPBROADCASTW (R8)(AX*1), X0
+	VPMOVSXBD    X0, Y0
+	LEAQ         8(DX), DI
+
+input2:
+	MOVQ         (DI), R8
+	VPBROADCASTW (R8)(AX*1), X2
+	VPMOVSXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input2
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+	ADDQ         $0x02, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTB (SI)(AX*1), X0
+	VPMOVSXBD    X0, Y0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTB (SI)(AX*1), X2
+	VPMOVSXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_c080400<>+0(SB)/8, $0x000000000c080400
+DATA vector_c080400<>+8(SB)/8, $0x000000000c080400
+DATA vector_c080400<>+16(SB)/8, $0x000000000c080400
+DATA vector_c080400<>+24(SB)/8, $0x000000000c080400
+GLOBL vector_c080400<>(SB), RODATA|NOPTR, $32
+
+// func divideInt8AVX2(dst []byte, src []byte, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·divideInt8AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SSQ   BX, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), BX
+	SUBQ         $0x10, BX
+	JB           tail
+
+turn:
+	PREFETCHT0   2048(DX)(AX*4)
+	VMOVDQU      (DX)(AX*4), Y0
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVQ        X0, (CX)(AX*1)
+	VMOVDQU      32(DX)(AX*4), Y1
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y6, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VPSHUFB      vector_c080400<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X3
+	VPUNPCKLDQ   X3, X1, X1
+	VMOVQ        X1, 8(CX)(AX*1)
+	ADDQ         $0x10, AX
+	SUBQ         $0x10, BX
+	JAE          turn
+
+tail:
+	TESTB        $0x08, BL
+	JZ           under8
+	VMOVDQU      (DX)(AX*4), Y0
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVQ        X0, (CX)(AX*1)
+	ADDQ         $0x08, AX
+
+under8:
+	TESTB        $0x04, BL
+	JZ           under4
+	VMOVDQU      (DX)(AX*4), X0
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVD        X0, (CX)(AX*1)
+	ADDQ         $0x04, AX
+
+under4:
+	TESTB        $0x02, BL
+	JZ           under2
+	VMOVQ        (DX)(AX*4), X0
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+	ADDQ         $0x02, AX
+
+under2:
+	TESTB        $0x01, BL
+	JZ           under1
+	VMOVD        (DX)(AX*4), X0
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func widenInt16AVX2(dst []byte, src []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widenInt16AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x02, BX
+	SUBQ $0x10, BX
+	JB   tail
 
-by32:
-	VPMOVSXWD (BX)(AX*2), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VPMOVSXWD 16(BX)(AX*2), Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VPMOVSXWD 32(BX)(AX*2), Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VPMOVSXWD 48(BX)(AX*2), Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VPMOVSXWD  (DX)(AX*1), Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VPMOVSXWD  16(DX)(AX*1), Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VPMOVSXWD (BX)(AX*2), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VPMOVSXWD (DX)(AX*1), Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, BL
 	JZ        under4
-	VMOVQ     (BX)(AX*2), X0
+	VMOVQ     (DX)(AX*1), X0
 	VPMOVSXWD X0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, BL
 	JZ        under2
-	VMOVD     (BX)(AX*2), X0
+	VMOVD     (DX)(AX*1), X0
 	VPMOVSXWD X0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	VMOVQ     X0, (CX)(AX*2)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, BL
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
+	VPBROADCASTW (DX)(AX*1), X0
 	VPMOVSXWD    X0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbSumInt16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·absorbSumInt16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVSXWD (SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VPMOVSXWD 16(SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VPMOVSXWD 32(SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VPMOVSXWD 48(SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPMOVSXWD  (BX)(AX*1), Y2
+	VPADDD     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPMOVSXWD  16(BX)(AX*1), Y2
+	VPADDD     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVSXWD (SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VPMOVSXWD (BX)(AX*1), Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, SI
 	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VMOVQ     (SI)(AX*2), X1
-	VPMOVSXWD X1, Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	VMOVDQU   (DX)(AX*2), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPMOVSXWD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
-	VMOVD     (SI)(AX*2), X1
-	VPMOVSXWD X1, Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	VMOVQ     (DX)(AX*2), X0
+	VMOVD     (BX)(AX*1), X2
+	VPMOVSXWD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*2)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMOVSXWD    X1, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        (DX)(AX*2), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMOVSXWD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	VMOVD        X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllInt16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllInt16AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SSQ   SI, X6, X6
+	VBROADCASTSS X6, Y6
+	VMOVUPS      vector_4000000040000000<>+0(SB), Y7
+	VDIVPS       Y6, Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x01, SI
+	SUBQ         $0x10, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVSXWD  (R8)(AX*1), Y0
+	VPMOVSXWD  16(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVSXWD  (R8)(AX*1), Y2
+	VPADDD     Y2, Y0, Y0
+	VPMOVSXWD  16(R8)(AX*1), Y2
+	VPADDD     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VMOVDQA    Y0, Y5
+	VPABSD     Y0, Y0
+	VPSRLD     $0x01, Y0, Y3
+	VPSUBD     Y3, Y0, Y3
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     Y7, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPMULLD    Y6, Y3, Y4
+	VPSUBD     Y4, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y0
+	VPADDD     Y3, Y0, Y0
+	VPSIGND    Y5, Y0, Y0
+	VPSHUFB    vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQA    Y1, Y5
+	VPABSD     Y1, Y1
+	VPSRLD     $0x01, Y1, Y3
+	VPSUBD     Y3, Y1, Y3
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     Y7, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPMULLD    Y6, Y3, Y4
+	VPSUBD     Y4, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y1
+	VPADDD     Y3, Y1, Y1
+	VPSIGND    Y5, Y1, Y1
+	VPSHUFB    vector_d0c090805040100<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	MOVQ      (DX), R8
+	VPMOVSXWD (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input8:
+	MOVQ      (DI), R8
+	VPMOVSXWD (R8)(AX*1), Y2
+	VPADDD    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input8
+	VMOVDQA   Y0, Y5
+	VPABSD    Y0, Y0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSIGND   Y5, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, SI
+	JZ        under4
+	MOVQ      (DX), R8
+	VMOVQ     (R8)(AX*1), X0
+	VPMOVSXWD X0, Y0
+	LEAQ      8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VPMOVSXWD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VMOVDQA   Y0, Y5
+	VPABSD    Y0, Y0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSIGND   Y5, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, SI
+	JZ        under2
+	MOVQ      (DX), R8
+	VMOVD     (R8)(AX*1), X0
+	VPMOVSXWD X0, Y0
+	LEAQ      8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVD     (R8)(AX*1), X2
+	VPMOVSXWD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VMOVDQA   Y0, Y5
+	VPABSD    Y0, Y0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSIGND   Y5, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	VPMOVSXWD    X0, Y0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPMOVSXWD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VMOVDQA      Y0, Y5
+	VPABSD       Y0, Y0
+	VPSRLD       $0x01, Y0, Y3
+	VPSUBD       Y3, Y0, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y7, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPMULLD      Y6, Y3, Y4
+	VPSUBD       Y4, Y0, Y0
+	VPSRAD       $0x1f, Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSIGND      Y5, Y0, Y0
+	VPSHUFB      vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_4000000040000000<>+0(SB)/8, $0x4000000040000000
+DATA vector_4000000040000000<>+8(SB)/8, $0x4000000040000000
+DATA vector_4000000040000000<>+16(SB)/8, $0x4000000040000000
+DATA vector_4000000040000000<>+24(SB)/8, $0x4000000040000000
+GLOBL vector_4000000040000000<>(SB), RODATA|NOPTR, $32
+
+DATA vector_d0c090805040100<>+0(SB)/8, $0x0d0c090805040100
+DATA vector_d0c090805040100<>+8(SB)/8, $0x0d0c090805040100
+DATA vector_d0c090805040100<>+16(SB)/8, $0x0d0c090805040100
+DATA vector_d0c090805040100<>+24(SB)/8, $0x0d0c090805040100
+GLOBL vector_d0c090805040100<>(SB), RODATA|NOPTR, $32
+
+// func divideInt16AVX2(dst []byte, src []byte, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·divideInt16AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SSQ   BX, X6, X6
+	VBROADCASTSS X6, Y6
+	VMOVUPS      vector_4000000040000000<>+0(SB), Y7
+	VDIVPS       Y6, Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	MOVQ         dst_len+8(FP), BX
+	SHRQ         $0x01, BX
+	SUBQ         $0x10, BX
+	JB           tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	VMOVDQU    (DX)(AX*2), Y0
+	VMOVDQA    Y0, Y5
+	VPABSD     Y0, Y0
+	VPSRLD     $0x01, Y0, Y3
+	VPSUBD     Y3, Y0, Y3
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     Y7, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPMULLD    Y6, Y3, Y4
+	VPSUBD     Y4, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y0
+	VPADDD     Y3, Y0, Y0
+	VPSIGND    Y5, Y0, Y0
+	VPSHUFB    vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VMOVDQA    Y1, Y5
+	VPABSD     Y1, Y1
+	VPSRLD     $0x01, Y1, Y3
+	VPSUBD     Y3, Y1, Y3
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     Y7, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPMULLD    Y6, Y3, Y4
+	VPSUBD     Y4, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y1
+	VPADDD     Y3, Y1, Y1
+	VPSIGND    Y5, Y1, Y1
+	VPSHUFB    vector_d0c090805040100<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
+
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VMOVDQA   Y0, Y5
+	VPABSD    Y0, Y0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSIGND   Y5, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, BL
+	JZ        under4
+	VMOVDQU   (DX)(AX*2), X0
+	VMOVDQA   Y0, Y5
+	VPABSD    Y0, Y0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSIGND   Y5, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, BL
+	JZ        under2
+	VMOVQ     (DX)(AX*2), X0
+	VMOVDQA   Y0, Y5
+	VPABSD    Y0, Y0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSIGND   Y5, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB     $0x01, BL
+	JZ        under1
+	VMOVD     (DX)(AX*2), X0
+	VMOVDQA   Y0, Y5
+	VPABSD    Y0, Y0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSIGND   Y5, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VPEXTRW   $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func widenInt32AVX2(dst []byte, src []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widenInt32AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x03, BX
+	SUBQ $0x08, BX
+	JB   tail
 
-by16:
-	VPMOVSXDQ (BX)(AX*4), Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	VPMOVSXDQ 16(BX)(AX*4), Y0
-	VMOVDQU   Y0, 32(DX)(AX*8)
-	VPMOVSXDQ 32(BX)(AX*4), Y0
-	VMOVDQU   Y0, 64(DX)(AX*8)
-	VPMOVSXDQ 48(BX)(AX*4), Y0
-	VMOVDQU   Y0, 96(DX)(AX*8)
-	ADDQ      $0x00000010, AX
-	SUBQ      $0x00000010, CX
-	CMPQ      CX, $0x00000010
-	JAE       by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VPMOVSXDQ  (DX)(AX*1), Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VPMOVSXDQ  16(DX)(AX*1), Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x08, BX
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VPMOVSXDQ (BX)(AX*4), Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	ADDQ      $0x00000004, AX
-	SUBQ      $0x00000004, CX
-	CMPQ      CX, $0x00000004
-	JAE       by4
+tail:
+	TESTB     $0x04, BL
+	JZ        under4
+	VPMOVSXDQ (DX)(AX*1), Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, BL
 	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
+	VMOVQ     (DX)(AX*1), X0
 	VPMOVSXDQ X0, Y0
-	VMOVDQU   X0, (DX)(AX*8)
-	ADDQ      $0x02, AX
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, BL
 	JZ        under1
-	VMOVD     (BX)(AX*4), X0
+	VMOVD     (DX)(AX*1), X0
 	VPMOVSXDQ X0, Y0
-	VMOVQ     X0, (DX)(AX*8)
-	ADDQ      $0x01, AX
+	VMOVQ     X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbSumInt32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·absorbSumInt32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU   (BX)(AX*8), Y0
-	VPMOVSXDQ (SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	VMOVDQU   32(BX)(AX*8), Y0
-	VPMOVSXDQ 16(SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*8)
-	VMOVDQU   64(BX)(AX*8), Y0
-	VPMOVSXDQ 32(SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*8)
-	VMOVDQU   96(BX)(AX*8), Y0
-	VPMOVSXDQ 48(SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*8)
-	ADDQ      $0x00000010, AX
-	SUBQ      $0x00000010, CX
-	CMPQ      CX, $0x00000010
-	JAE       by16
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPMOVSXDQ  (BX)(AX*1), Y2
+	VPADDQ     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPMOVSXDQ  16(BX)(AX*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU   (BX)(AX*8), Y0
-	VPMOVSXDQ (SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	ADDQ      $0x00000004, AX
-	SUBQ      $0x00000004, CX
-	CMPQ      CX, $0x00000004
-	JAE       by4
+tail:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVDQU   (DX)(AX*2), Y0
+	VPMOVSXDQ (BX)(AX*1), Y2
+	VPADDQ    Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVDQU   (BX)(AX*8), X0
-	VMOVQ     (SI)(AX*4), X1
-	VPMOVSXDQ X1, Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*8)
-	ADDQ      $0x02, AX
+	VMOVDQU   (DX)(AX*2), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPMOVSXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, SI
 	JZ        under1
-	VMOVQ     (BX)(AX*8), X0
-	VMOVD     (SI)(AX*4), X1
-	VPMOVSXDQ X1, Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*8)
-	ADDQ      $0x01, AX
+	VMOVQ     (DX)(AX*2), X0
+	VMOVD     (BX)(AX*1), X2
+	VPMOVSXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllInt32AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllInt32AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SDQ   SI, X6, X6
+	VBROADCASTSD X6, Y6
+	VMOVUPD      vector_3ff0000000000000<>+0(SB), Y7
+	VSUBPD       Y7, Y6, Y8
+	VMULPD       vector_3fe0000000000000<>+0(SB), Y8, Y8
+	VDIVPD       Y6, Y7, Y7
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x02, SI
+	SUBQ         $0x08, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVSXDQ  (R8)(AX*1), Y0
+	VPMOVSXDQ  16(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input8:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVSXDQ  (R8)(AX*1), Y2
+	VPADDQ     Y2, Y0, Y0
+	VPMOVSXDQ  16(R8)(AX*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input8
+	VPADDQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD     vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y0, Y0
+	VMULPD     Y7, Y0, Y0
+	VADDPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB    vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VPADDQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VSUBPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VANDPD     vector_8000000000000000<>+0(SB), Y1, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y1, Y1
+	VMULPD     Y7, Y1, Y1
+	VADDPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSHUFB    vector_b0a090803020100<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x04, SI
+	JZ        under4
+	MOVQ      (DX), R8
+	VPMOVSXDQ (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VPMOVSXDQ (R8)(AX*1), Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB   vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under4:
+	TESTB     $0x02, SI
+	JZ        under2
+	MOVQ      (DX), R8
+	VMOVQ     (R8)(AX*1), X0
+	VPMOVSXDQ X0, Y0
+	LEAQ      8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VPMOVSXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB   vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under2:
+	TESTB     $0x01, SI
+	JZ        under1
+	MOVQ      (DX), SI
+	VMOVD     (SI)(AX*1), X0
+	VPMOVSXDQ X0, Y0
+	LEAQ      8(DX), DX
+
+input1:
+	MOVQ      (DX), SI
+	VMOVD     (SI)(AX*1), X2
+	VPMOVSXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DX
+	CMPQ      DX, BX
+	JB        input1
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB   vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_3ff0000000000000<>+0(SB)/8, $0x3ff0000000000000
+DATA vector_3ff0000000000000<>+8(SB)/8, $0x3ff0000000000000
+DATA vector_3ff0000000000000<>+16(SB)/8, $0x3ff0000000000000
+DATA vector_3ff0000000000000<>+24(SB)/8, $0x3ff0000000000000
+GLOBL vector_3ff0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA vector_3fe0000000000000<>+0(SB)/8, $0x3fe0000000000000
+DATA vector_3fe0000000000000<>+8(SB)/8, $0x3fe0000000000000
+DATA vector_3fe0000000000000<>+16(SB)/8, $0x3fe0000000000000
+DATA vector_3fe0000000000000<>+24(SB)/8, $0x3fe0000000000000
+GLOBL vector_3fe0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA vector_4338000000000000<>+0(SB)/8, $0x4338000000000000
+DATA vector_4338000000000000<>+8(SB)/8, $0x4338000000000000
+DATA vector_4338000000000000<>+16(SB)/8, $0x4338000000000000
+DATA vector_4338000000000000<>+24(SB)/8, $0x4338000000000000
+GLOBL vector_4338000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA vector_b0a090803020100<>+0(SB)/8, $0x0b0a090803020100
+DATA vector_b0a090803020100<>+8(SB)/8, $0x0b0a090803020100
+DATA vector_b0a090803020100<>+16(SB)/8, $0x0b0a090803020100
+DATA vector_b0a090803020100<>+24(SB)/8, $0x0b0a090803020100
+GLOBL vector_b0a090803020100<>(SB), RODATA|NOPTR, $32
+
+// func divideInt32AVX2(dst []byte, src []byte, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·divideInt32AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SDQ   BX, X6, X6
+	VBROADCASTSD X6, Y6
+	VMOVUPD      vector_3ff0000000000000<>+0(SB), Y7
+	VSUBPD       Y7, Y6, Y8
+	VMULPD       vector_3fe0000000000000<>+0(SB), Y8, Y8
+	VDIVPD       Y6, Y7, Y7
+	MOVQ         dst_len+8(FP), BX
+	SHRQ         $0x02, BX
+	SUBQ         $0x08, BX
+	JB           tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPADDQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD     vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y0, Y0
+	VMULPD     Y7, Y0, Y0
+	VADDPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB    vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPADDQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VSUBPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VANDPD     vector_8000000000000000<>+0(SB), Y1, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y1, Y1
+	VMULPD     Y7, Y1, Y1
+	VADDPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSHUFB    vector_b0a090803020100<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x08, BX
+	JAE        turn
+
+tail:
+	TESTB   $0x04, BL
+	JZ      under4
+	VMOVDQU (DX)(AX*2), Y0
+	VPADDQ  vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD  vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD  vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD   Y8, Y3, Y3
+	VSUBPD  Y3, Y0, Y0
+	VMULPD  Y7, Y0, Y0
+	VADDPD  vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB   $0x02, BL
+	JZ      under2
+	VMOVDQU (DX)(AX*2), X0
+	VPADDQ  vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD  vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD  vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD   Y8, Y3, Y3
+	VSUBPD  Y3, Y0, Y0
+	VMULPD  Y7, Y0, Y0
+	VADDPD  vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
+
+under2:
+	TESTB   $0x01, BL
+	JZ      under1
+	VMOVQ   (DX)(AX*2), X0
+	VPADDQ  vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD  vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD  vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD   Y8, Y3, Y3
+	VSUBPD  Y3, Y0, Y0
+	VMULPD  Y7, Y0, Y0
+	VADDPD  vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func widenInt64AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·widenInt64AVX2(SB), NOSPLIT, $0-48
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x04, BX
+	SUBQ $0x04, BX
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VPMOVSXDQ  (DX)(AX*1), Y0
+	VPAND      vector_ffffffff_ffffffffffffffff<>+0(SB), Y0, Y0
+	VPSRLQ     $0x20, Y0, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y3
+	VPSHUFD    $0x38, Y0, Y0
+	VPBLENDD   $0x88, Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VPMOVSXDQ  16(DX)(AX*1), Y1
+	VPAND      vector_ffffffff_ffffffffffffffff<>+0(SB), Y1, Y1
+	VPSRLQ     $0x20, Y1, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y3
+	VPSHUFD    $0x38, Y1, Y1
+	VPBLENDD   $0x88, Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x04, BX
+	JAE        turn
+
+tail:
+	TESTB     $0x02, BL
+	JZ        under2
+	VPMOVSXDQ (DX)(AX*1), Y0
+	VPAND     vector_ffffffff_ffffffffffffffff<>+0(SB), Y0, Y0
+	VPSRLQ    $0x20, Y0, Y3
+	VPSLLDQ   $0x08, Y3, Y3
+	VPADDQ    Y3, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y3
+	VPSHUFD   $0x38, Y0, Y0
+	VPBLENDD  $0x88, Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
+
+under2:
+	TESTB     $0x01, BL
+	JZ        under1
+	VMOVQ     (DX)(AX*1), X0
+	VPMOVSXDQ X0, Y0
+	VPAND     vector_ffffffff_ffffffffffffffff<>+0(SB), Y0, Y0
+	VPSRLQ    $0x20, Y0, Y3
+	VPSLLDQ   $0x08, Y3, Y3
+	VPADDQ    Y3, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y3
+	VPSHUFD   $0x38, Y0, Y0
+	VPBLENDD  $0x88, Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_ffffffff_ffffffffffffffff<>+0(SB)/8, $0x00000000ffffffff
+DATA vector_ffffffff_ffffffffffffffff<>+8(SB)/8, $0xffffffffffffffff
+DATA vector_ffffffff_ffffffffffffffff<>+16(SB)/8, $0x00000000ffffffff
+DATA vector_ffffffff_ffffffffffffffff<>+24(SB)/8, $0xffffffffffffffff
+GLOBL vector_ffffffff_ffffffffffffffff<>(SB), RODATA|NOPTR, $32
+
+// func absorbSumInt64AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·absorbSumInt64AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x04, SI
+	SUBQ $0x04, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VPMOVSXDQ  (BX)(AX*1), Y2
+	VPAND      vector_ffffffff_ffffffffffffffff<>+0(SB), Y2, Y2
+	VPADDQ     Y2, Y0, Y0
+	VPSRLQ     $0x20, Y0, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y3
+	VPSHUFD    $0x38, Y0, Y0
+	VPBLENDD   $0x88, Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y1, Y1
+	VPMOVSXDQ  16(BX)(AX*1), Y2
+	VPAND      vector_ffffffff_ffffffffffffffff<>+0(SB), Y2, Y2
+	VPADDQ     Y2, Y1, Y1
+	VPSRLQ     $0x20, Y1, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y3
+	VPSHUFD    $0x38, Y1, Y1
+	VPBLENDD   $0x88, Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x04, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVDQU   (DX)(AX*2), Y0
+	VPSHUFB   vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VPMOVSXDQ (BX)(AX*1), Y2
+	VPAND     vector_ffffffff_ffffffffffffffff<>+0(SB), Y2, Y2
+	VPADDQ    Y2, Y0, Y0
+	VPSRLQ    $0x20, Y0, Y3
+	VPSLLDQ   $0x08, Y3, Y3
+	VPADDQ    Y3, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y3
+	VPSHUFD   $0x38, Y0, Y0
+	VPBLENDD  $0x88, Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
+
+under2:
+	TESTB     $0x01, SI
+	JZ        under1
+	VMOVDQU   (DX)(AX*2), X0
+	VPSHUFB   vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VMOVQ     (BX)(AX*1), X2
+	VPMOVSXDQ X2, Y2
+	VPAND     vector_ffffffff_ffffffffffffffff<>+0(SB), Y2, Y2
+	VPADDQ    Y2, Y0, Y0
+	VPSRLQ    $0x20, Y0, Y3
+	VPSLLDQ   $0x08, Y3, Y3
+	VPADDQ    Y3, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y3
+	VPSHUFD   $0x38, Y0, Y0
+	VPBLENDD  $0x88, Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllInt64AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllInt64AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SDQ   SI, X6, X6
+	VBROADCASTSD X6, Y6
+	VMOVUPD      vector_3ff0000000000000<>+0(SB), Y7
+	VSUBPD       Y7, Y6, Y8
+	VMULPD       vector_3fe0000000000000<>+0(SB), Y8, Y8
+	VDIVPD       Y6, Y7, Y7
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x03, SI
+	SUBQ         $0x04, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVSXDQ  (R8)(AX*1), Y0
+	VPAND      vector_ffffffff_ffffffffffffffff<>+0(SB), Y0, Y0
+	VPMOVSXDQ  16(R8)(AX*1), Y1
+	VPAND      vector_ffffffff_ffffffffffffffff<>+0(SB), Y1, Y1
+	LEAQ       8(DX), DI
+
+input4:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVSXDQ  (R8)(AX*1), Y2
+	VPAND      vector_ffffffff_ffffffffffffffff<>+0(SB), Y2, Y2
+	VPADDQ     Y2, Y0, Y0
+	VPMOVSXDQ  16(R8)(AX*1), Y2
+	VPAND      vector_ffffffff_ffffffffffffffff<>+0(SB), Y2, Y2
+	VPADDQ     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input4
+	VPADDQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD  $0x05, Y0, Y2
+	VMULPD     vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD     Y2, Y0, Y5
+	VMULPD     Y7, Y2, Y4
+	VADDPD     vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD     vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD     Y6, Y3, Y3
+	VSUBPD     Y3, Y2, Y2
+	VADDPD     Y2, Y0, Y0
+	VANDPD     vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y0, Y0
+	VMULPD     Y7, Y0, Y0
+	VADDPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ     $0x20, Y4, Y4
+	VPADDQ     Y4, Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VPADDQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VSUBPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPERMILPD  $0x05, Y1, Y2
+	VMULPD     vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD     Y2, Y1, Y5
+	VMULPD     Y7, Y2, Y4
+	VADDPD     vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD     vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD     Y6, Y3, Y3
+	VSUBPD     Y3, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VANDPD     vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y1, Y1
+	VMULPD     Y7, Y1, Y1
+	VADDPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSUBQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSLLQ     $0x20, Y4, Y4
+	VPADDQ     Y4, Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x04, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x02, SI
+	JZ        under2
+	MOVQ      (DX), R8
+	VPMOVSXDQ (R8)(AX*1), Y0
+	VPAND     vector_ffffffff_ffffffffffffffff<>+0(SB), Y0, Y0
+	LEAQ      8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VPMOVSXDQ (R8)(AX*1), Y2
+	VPAND     vector_ffffffff_ffffffffffffffff<>+0(SB), Y2, Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD $0x05, Y0, Y2
+	VMULPD    vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD    Y2, Y0, Y5
+	VMULPD    Y7, Y2, Y4
+	VADDPD    vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD    vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD    Y6, Y3, Y3
+	VSUBPD    Y3, Y2, Y2
+	VADDPD    Y2, Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ    $0x20, Y4, Y4
+	VPADDQ    Y4, Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under2:
+	TESTB     $0x01, SI
+	JZ        under1
+	MOVQ      (DX), SI
+	VMOVQ     (SI)(AX*1), X0
+	VPMOVSXDQ X0, Y0
+	VPAND     vector_ffffffff_ffffffffffffffff<>+0(SB), Y0, Y0
+	LEAQ      8(DX), DX
+
+input1:
+	MOVQ      (DX), SI
+	VMOVQ     (SI)(AX*1), X2
+	VPMOVSXDQ X2, Y2
+	VPAND     vector_ffffffff_ffffffffffffffff<>+0(SB), Y2, Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DX
+	CMPQ      DX, BX
+	JB        input1
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD $0x05, Y0, Y2
+	VMULPD    vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD    Y2, Y0, Y5
+	VMULPD    Y7, Y2, Y4
+	VADDPD    vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD    vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD    Y6, Y3, Y3
+	VSUBPD    Y3, Y2, Y2
+	VADDPD    Y2, Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ    $0x20, Y4, Y4
+	VPADDQ    Y4, Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_41f0000000000000<>+0(SB)/8, $0x41f0000000000000
+DATA vector_41f0000000000000<>+8(SB)/8, $0x41f0000000000000
+DATA vector_41f0000000000000<>+16(SB)/8, $0x41f0000000000000
+DATA vector_41f0000000000000<>+24(SB)/8, $0x41f0000000000000
+GLOBL vector_41f0000000000000<>(SB), RODATA|NOPTR, $32
+
+DATA vector_4538000000000000<>+0(SB)/8, $0x4538000000000000
+DATA vector_4538000000000000<>+8(SB)/8, $0x4538000000000000
+DATA vector_4538000000000000<>+16(SB)/8, $0x4538000000000000
+DATA vector_4538000000000000<>+24(SB)/8, $0x4538000000000000
+GLOBL vector_4538000000000000<>(SB), RODATA|NOPTR, $32
+
+// func divideInt64AVX2(dst []byte, src []byte, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·divideInt64AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SDQ   BX, X6, X6
+	VBROADCASTSD X6, Y6
+	VMOVUPD      vector_3ff0000000000000<>+0(SB), Y7
+	VSUBPD       Y7, Y6, Y8
+	VMULPD       vector_3fe0000000000000<>+0(SB), Y8, Y8
+	VDIVPD       Y6, Y7, Y7
+	MOVQ         dst_len+8(FP), BX
+	SHRQ         $0x03, BX
+	SUBQ         $0x04, BX
+	JB           tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VPADDQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD  $0x05, Y0, Y2
+	VMULPD     vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD     Y2, Y0, Y5
+	VMULPD     Y7, Y2, Y4
+	VADDPD     vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD     vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD     Y6, Y3, Y3
+	VSUBPD     Y3, Y2, Y2
+	VADDPD     Y2, Y0, Y0
+	VANDPD     vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y0, Y0
+	VMULPD     Y7, Y0, Y0
+	VADDPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ     $0x20, Y4, Y4
+	VPADDQ     Y4, Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y1, Y1
+	VPADDQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VSUBPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPERMILPD  $0x05, Y1, Y2
+	VMULPD     vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD     Y2, Y1, Y5
+	VMULPD     Y7, Y2, Y4
+	VADDPD     vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD     vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD     Y6, Y3, Y3
+	VSUBPD     Y3, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VANDPD     vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y1, Y1
+	VMULPD     Y7, Y1, Y1
+	VADDPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSUBQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSLLQ     $0x20, Y4, Y4
+	VPADDQ     Y4, Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x04, BX
+	JAE        turn
+
+tail:
+	TESTB     $0x02, BL
+	JZ        under2
+	VMOVDQU   (DX)(AX*2), Y0
+	VPSHUFB   vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD $0x05, Y0, Y2
+	VMULPD    vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD    Y2, Y0, Y5
+	VMULPD    Y7, Y2, Y4
+	VADDPD    vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD    vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD    Y6, Y3, Y3
+	VSUBPD    Y3, Y2, Y2
+	VADDPD    Y2, Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ    $0x20, Y4, Y4
+	VPADDQ    Y4, Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under2:
+	TESTB     $0x01, BL
+	JZ        under1
+	VMOVDQU   (DX)(AX*2), X0
+	VPSHUFB   vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD $0x05, Y0, Y2
+	VMULPD    vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD    Y2, Y0, Y5
+	VMULPD    Y7, Y2, Y4
+	VADDPD    vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD    vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD    Y6, Y3, Y3
+	VSUBPD    Y3, Y2, Y2
+	VADDPD    Y2, Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ    $0x20, Y4, Y4
+	VPADDQ    Y4, Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func widenUint8AVX2(dst []byte, src []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widenUint8AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x02, BX
+	SUBQ $0x10, BX
+	JB   tail
 
-by32:
-	VPMOVZXBD (BX)(AX*1), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VPMOVZXBD 8(BX)(AX*1), Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VPMOVZXBD 16(BX)(AX*1), Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VPMOVZXBD 24(BX)(AX*1), Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VPMOVZXBD  (DX)(AX*1), Y0
+	VMOVDQU    Y0, (CX)(AX*4)
+	VPMOVZXBD  8(DX)(AX*1), Y1
+	VMOVDQU    Y1, 32(CX)(AX*4)
+	ADDQ       $0x10, AX
+	SUBQ       $0x10, BX
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VPMOVZXBD (BX)(AX*1), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VPMOVZXBD (DX)(AX*1), Y0
+	VMOVDQU   Y0, (CX)(AX*4)
+	ADDQ      $0x08, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, BL
 	JZ        under4
-	VMOVD     (BX)(AX*1), X0
+	VMOVD     (DX)(AX*1), X0
 	VPMOVZXBD X0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
+	VMOVDQU   X0, (CX)(AX*4)
 	ADDQ      $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, BL
 	JZ           under2
-	VPBROADCASTW (BX)(AX*1), X0
+	VPBROADCASTW (DX)(AX*1), X0
 	VPMOVZXBD    X0, Y0
-	VMOVQ        X0, (DX)(AX*4)
+	VMOVQ        X0, (CX)(AX*4)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, BL
 	JZ           under1
-	VPBROADCASTB (BX)(AX*1), X0
+	VPBROADCASTB (DX)(AX*1), X0
 	VPMOVZXBD    X0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        X0, (CX)(AX*4)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbSumUint8AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·absorbSumUint8AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVZXBD (SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VPMOVZXBD 8(SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VPMOVZXBD 16(SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VPMOVZXBD 24(SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*4)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*4), Y0
+	VPMOVZXBD  (BX)(AX*1), Y2
+	VPADDD     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*4)
+	VMOVDQU    32(DX)(AX*4), Y1
+	VPMOVZXBD  8(BX)(AX*1), Y2
+	VPADDD     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*4)
+	ADDQ       $0x10, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVZXBD (SI)(AX*1), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*4), Y0
+	VPMOVZXBD (BX)(AX*1), Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*4)
+	ADDQ      $0x08, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, SI
 	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VMOVD     (SI)(AX*1), X1
-	VPMOVZXBD X1, Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
+	VMOVDQU   (DX)(AX*4), X0
+	VMOVD     (BX)(AX*1), X2
+	VPMOVZXBD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*4)
 	ADDQ      $0x04, AX
 
 under4:
-	TESTB        $0x02, CL
+	TESTB        $0x02, SI
 	JZ           under2
-	VMOVQ        (BX)(AX*4), X0
-	VPBROADCASTW (SI)(AX*1), X1
-	VPMOVZXBD    X1, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVQ        X0, (DX)(AX*4)
+	VMOVQ        (DX)(AX*4), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMOVZXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	VMOVQ        X0, (CX)(AX*4)
 	ADDQ         $0x02, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPBROADCASTB (SI)(AX*1), X1
-	VPMOVZXBD    X1, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        (DX)(AX*4), X0
+	VPBROADCASTB (BX)(AX*1), X2
+	VPMOVZXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	VMOVD        X0, (CX)(AX*4)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllUint8AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllUint8AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SSQ   SI, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), SI
+	SUBQ         $0x10, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVZXBD  (R8)(AX*1), Y0
+	VPMOVZXBD  8(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ         (DI), R8
+	PREFETCHT0   2048(R8)(AX*1)
+	VPMOVZXBD    (R8)(AX*1), Y2
+	VPADDD       Y2, Y0, Y0
+	VPMOVZXBD    8(R8)(AX*1), Y2
+	VPADDD       Y2, Y1, Y1
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input16
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVQ        X0, (CX)(AX*1)
+	VCVTDQ2PS    Y1, Y1
+	VDIVPS       Y6, Y1, Y1
+	VCVTTPS2DQ   Y1, Y1
+	VPSHUFB      vector_c080400<>+0(SB), Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X3
+	VPUNPCKLDQ   X3, X1, X1
+	VMOVQ        X1, 8(CX)(AX*1)
+	ADDQ         $0x10, AX
+	SUBQ         $0x10, SI
+	JAE          turn
+
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	MOVQ      (DX), R8
+	VPMOVZXBD (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input8:
+	MOVQ         (DI), R8
+	VPMOVZXBD    (R8)(AX*1), Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input8
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVQ        X0, (CX)(AX*1)
+	ADDQ         $0x08, AX
+
+under8:
+	TESTB     $0x04, SI
+	JZ        under4
+	MOVQ      (DX), R8
+	VMOVD     (R8)(AX*1), X0
+	VPMOVZXBD X0, Y0
+	LEAQ      8(DX), DI
+
+input4:
+	MOVQ         (DI), R8
+	VMOVD        (R8)(AX*1), X2
+	VPMOVZXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input4
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VMOVD        X0, (CX)(AX*1)
+	ADDQ         $0x04, AX
+
+under4:
+	TESTB        $0x02, SI
+	JZ           under2
+	MOVQ         (DX), R8
+	VPBROADCASTW (R8)(AX*1), X0
+	VPMOVZXBD    X0, Y0
+	LEAQ         8(DX), DI
+
+input2:
+	MOVQ         (DI), R8
+	VPBROADCASTW (R8)(AX*1), X2
+	VPMOVZXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DI
+	CMPQ         DI, BX
+	JB           input2
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+	ADDQ         $0x02, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTB (SI)(AX*1), X0
+	VPMOVZXBD    X0, Y0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTB (SI)(AX*1), X2
+	VPMOVZXBD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VCVTDQ2PS    Y0, Y0
+	VDIVPS       Y6, Y0, Y0
+	VCVTTPS2DQ   Y0, Y0
+	VPSHUFB      vector_c080400<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X3
+	VPUNPCKLDQ   X3, X0, X0
+	VPEXTRB      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func widenUint16AVX2(dst []byte, src []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widenUint16AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x02, BX
+	SUBQ $0x10, BX
+	JB   tail
 
-by32:
-	VPMOVZXWD (BX)(AX*2), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VPMOVZXWD 16(BX)(AX*2), Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VPMOVZXWD 32(BX)(AX*2), Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VPMOVZXWD 48(BX)(AX*2), Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VPMOVZXWD  (DX)(AX*1), Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VPMOVZXWD  16(DX)(AX*1), Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VPMOVZXWD (BX)(AX*2), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VPMOVZXWD (DX)(AX*1), Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, BL
 	JZ        under4
-	VMOVQ     (BX)(AX*2), X0
+	VMOVQ     (DX)(AX*1), X0
 	VPMOVZXWD X0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, BL
 	JZ        under2
-	VMOVD     (BX)(AX*2), X0
+	VMOVD     (DX)(AX*1), X0
 	VPMOVZXWD X0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	VMOVQ     X0, (CX)(AX*2)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, BL
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
+	VPBROADCASTW (DX)(AX*1), X0
 	VPMOVZXWD    X0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbSumUint16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·absorbSumUint16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVZXWD (SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VPMOVZXWD 16(SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VPMOVZXWD 32(SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VPMOVZXWD 48(SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPMOVZXWD  (BX)(AX*1), Y2
+	VPADDD     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPMOVZXWD  16(BX)(AX*1), Y2
+	VPADDD     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVZXWD (SI)(AX*2), Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VPMOVZXWD (BX)(AX*1), Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, SI
 	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VMOVQ     (SI)(AX*2), X1
-	VPMOVZXWD X1, Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	VMOVDQU   (DX)(AX*2), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPMOVZXWD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
-	VMOVD     (SI)(AX*2), X1
-	VPMOVZXWD X1, Y1
-	VPADDD    Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	VMOVQ     (DX)(AX*2), X0
+	VMOVD     (BX)(AX*1), X2
+	VPMOVZXWD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*2)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPADDD       Y1, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        (DX)(AX*2), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPMOVZXWD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	VMOVD        X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllUint16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllUint16AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SSQ   SI, X6, X6
+	VBROADCASTSS X6, Y6
+	VMOVUPS      vector_4000000040000000<>+0(SB), Y7
+	VDIVPS       Y6, Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x01, SI
+	SUBQ         $0x10, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVZXWD  (R8)(AX*1), Y0
+	VPMOVZXWD  16(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVZXWD  (R8)(AX*1), Y2
+	VPADDD     Y2, Y0, Y0
+	VPMOVZXWD  16(R8)(AX*1), Y2
+	VPADDD     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VPSRLD     $0x01, Y0, Y3
+	VPSUBD     Y3, Y0, Y3
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     Y7, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPMULLD    Y6, Y3, Y4
+	VPSUBD     Y4, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y0
+	VPADDD     Y3, Y0, Y0
+	VPSHUFB    vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VPSRLD     $0x01, Y1, Y3
+	VPSUBD     Y3, Y1, Y3
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     Y7, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPMULLD    Y6, Y3, Y4
+	VPSUBD     Y4, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y1
+	VPADDD     Y3, Y1, Y1
+	VPSHUFB    vector_d0c090805040100<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	MOVQ      (DX), R8
+	VPMOVZXWD (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input8:
+	MOVQ      (DI), R8
+	VPMOVZXWD (R8)(AX*1), Y2
+	VPADDD    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input8
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, SI
+	JZ        under4
+	MOVQ      (DX), R8
+	VMOVQ     (R8)(AX*1), X0
+	VPMOVZXWD X0, Y0
+	LEAQ      8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VPMOVZXWD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, SI
+	JZ        under2
+	MOVQ      (DX), R8
+	VMOVD     (R8)(AX*1), X0
+	VPMOVZXWD X0, Y0
+	LEAQ      8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVD     (R8)(AX*1), X2
+	VPMOVZXWD X2, Y2
+	VPADDD    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	VPMOVZXWD    X0, Y0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPMOVZXWD    X2, Y2
+	VPADDD       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VPSRLD       $0x01, Y0, Y3
+	VPSUBD       Y3, Y0, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y7, Y3, Y3
+	VCVTPS2DQ    Y3, Y3
+	VPMULLD      Y6, Y3, Y4
+	VPSUBD       Y4, Y0, Y0
+	VPSRAD       $0x1f, Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSHUFB      vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func divideUint16AVX2(dst []byte, src []byte, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·divideUint16AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SSQ   BX, X6, X6
+	VBROADCASTSS X6, Y6
+	VMOVUPS      vector_4000000040000000<>+0(SB), Y7
+	VDIVPS       Y6, Y7, Y7
+	VCVTPS2DQ    Y6, Y6
+	MOVQ         dst_len+8(FP), BX
+	SHRQ         $0x01, BX
+	SUBQ         $0x10, BX
+	JB           tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPSRLD     $0x01, Y0, Y3
+	VPSUBD     Y3, Y0, Y3
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     Y7, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPMULLD    Y6, Y3, Y4
+	VPSUBD     Y4, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y0
+	VPADDD     Y3, Y0, Y0
+	VPSHUFB    vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPSRLD     $0x01, Y1, Y3
+	VPSUBD     Y3, Y1, Y3
+	VCVTDQ2PS  Y3, Y3
+	VMULPS     Y7, Y3, Y3
+	VCVTPS2DQ  Y3, Y3
+	VPMULLD    Y6, Y3, Y4
+	VPSUBD     Y4, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y1
+	VPADDD     Y3, Y1, Y1
+	VPSHUFB    vector_d0c090805040100<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
+
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, BL
+	JZ        under4
+	VMOVDQU   (DX)(AX*2), X0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, BL
+	JZ        under2
+	VMOVQ     (DX)(AX*2), X0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB     $0x01, BL
+	JZ        under1
+	VMOVD     (DX)(AX*2), X0
+	VPSRLD    $0x01, Y0, Y3
+	VPSUBD    Y3, Y0, Y3
+	VCVTDQ2PS Y3, Y3
+	VMULPS    Y7, Y3, Y3
+	VCVTPS2DQ Y3, Y3
+	VPMULLD   Y6, Y3, Y4
+	VPSUBD    Y4, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_d0c090805040100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VPEXTRW   $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func widenUint32AVX2(dst []byte, src []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widenUint32AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x03, BX
+	SUBQ $0x08, BX
+	JB   tail
 
-by16:
-	VPMOVZXDQ (BX)(AX*4), Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	VPMOVZXDQ 16(BX)(AX*4), Y0
-	VMOVDQU   Y0, 32(DX)(AX*8)
-	VPMOVZXDQ 32(BX)(AX*4), Y0
-	VMOVDQU   Y0, 64(DX)(AX*8)
-	VPMOVZXDQ 48(BX)(AX*4), Y0
-	VMOVDQU   Y0, 96(DX)(AX*8)
-	ADDQ      $0x00000010, AX
-	SUBQ      $0x00000010, CX
-	CMPQ      CX, $0x00000010
-	JAE       by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VPMOVZXDQ  (DX)(AX*1), Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VPMOVZXDQ  16(DX)(AX*1), Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x08, BX
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VPMOVZXDQ (BX)(AX*4), Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	ADDQ      $0x00000004, AX
-	SUBQ      $0x00000004, CX
-	CMPQ      CX, $0x00000004
-	JAE       by4
+tail:
+	TESTB     $0x04, BL
+	JZ        under4
+	VPMOVZXDQ (DX)(AX*1), Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, BL
 	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
+	VMOVQ     (DX)(AX*1), X0
 	VPMOVZXDQ X0, Y0
-	VMOVDQU   X0, (DX)(AX*8)
-	ADDQ      $0x02, AX
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, BL
 	JZ        under1
-	VMOVD     (BX)(AX*4), X0
+	VMOVD     (DX)(AX*1), X0
 	VPMOVZXDQ X0, Y0
-	VMOVQ     X0, (DX)(AX*8)
-	ADDQ      $0x01, AX
+	VMOVQ     X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbSumUint32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·absorbSumUint32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU   (BX)(AX*8), Y0
-	VPMOVZXDQ (SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	VMOVDQU   32(BX)(AX*8), Y0
-	VPMOVZXDQ 16(SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*8)
-	VMOVDQU   64(BX)(AX*8), Y0
-	VPMOVZXDQ 32(SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*8)
-	VMOVDQU   96(BX)(AX*8), Y0
-	VPMOVZXDQ 48(SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*8)
-	ADDQ      $0x00000010, AX
-	SUBQ      $0x00000010, CX
-	CMPQ      CX, $0x00000010
-	JAE       by16
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPMOVZXDQ  (BX)(AX*1), Y2
+	VPADDQ     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPMOVZXDQ  16(BX)(AX*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU   (BX)(AX*8), Y0
-	VPMOVZXDQ (SI)(AX*4), Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*8)
-	ADDQ      $0x00000004, AX
-	SUBQ      $0x00000004, CX
-	CMPQ      CX, $0x00000004
-	JAE       by4
+tail:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVDQU   (DX)(AX*2), Y0
+	VPMOVZXDQ (BX)(AX*1), Y2
+	VPADDQ    Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVDQU   (BX)(AX*8), X0
-	VMOVQ     (SI)(AX*4), X1
-	VPMOVZXDQ X1, Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*8)
-	ADDQ      $0x02, AX
+	VMOVDQU   (DX)(AX*2), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPMOVZXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, SI
 	JZ        under1
-	VMOVQ     (BX)(AX*8), X0
-	VMOVD     (SI)(AX*4), X1
-	VPMOVZXDQ X1, Y1
-	VPADDQ    Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*8)
-	ADDQ      $0x01, AX
+	VMOVQ     (DX)(AX*2), X0
+	VMOVD     (BX)(AX*1), X2
+	VPMOVZXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
 
-// func sumFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2, F16C
-TEXT ·sumFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	VCVTPH2PS 16(BX)(AX*2), Y0
-	VCVTPH2PS 16(SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 16(DX)(AX*2)
-	VCVTPH2PS 32(BX)(AX*2), Y0
-	VCVTPH2PS 32(SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 32(DX)(AX*2)
-	VCVTPH2PS 48(BX)(AX*2), Y0
-	VCVTPH2PS 48(SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 48(DX)(AX*2)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
-
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
-
-under8:
-	TESTB     $0x04, CL
-	JZ        under4
-	VMOVQ     (BX)(AX*2), X0
-	VCVTPH2PS X0, Y0
-	VMOVQ     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VADDPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVQ     X0, (DX)(AX*2)
-	ADDQ      $0x04, AX
-
-under4:
-	TESTB     $0x02, CL
-	JZ        under2
-	VMOVD     (BX)(AX*2), X0
-	VCVTPH2PS X0, Y0
-	VMOVD     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VADDPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVD     X0, (DX)(AX*2)
-	ADDQ      $0x02, AX
-
-under2:
-	TESTB        $0x01, CL
-	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (SI)(AX*2), X1
-	VCVTPH2PS    X1, Y1
-	VADDPS       Y1, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
-
-under1:
-	VZEROUPPER
-	RET
-
-// func prodFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2, F16C
-TEXT ·prodFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	VCVTPH2PS 16(BX)(AX*2), Y0
-	VCVTPH2PS 16(SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 16(DX)(AX*2)
-	VCVTPH2PS 32(BX)(AX*2), Y0
-	VCVTPH2PS 32(SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 32(DX)(AX*2)
-	VCVTPH2PS 48(BX)(AX*2), Y0
-	VCVTPH2PS 48(SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 48(DX)(AX*2)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
-
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
-
-under8:
-	TESTB     $0x04, CL
-	JZ        under4
-	VMOVQ     (BX)(AX*2), X0
-	VCVTPH2PS X0, Y0
-	VMOVQ     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VMULPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVQ     X0, (DX)(AX*2)
-	ADDQ      $0x04, AX
-
-under4:
-	TESTB     $0x02, CL
-	JZ        under2
-	VMOVD     (BX)(AX*2), X0
-	VCVTPH2PS X0, Y0
-	VMOVD     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VMULPS    Y1, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVD     X0, (DX)(AX*2)
-	ADDQ      $0x02, AX
-
-under2:
-	TESTB        $0x01, CL
-	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (SI)(AX*2), X1
-	VCVTPH2PS    X1, Y1
-	VMULPS       Y1, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
-
-under1:
-	VZEROUPPER
-	RET
-
-// func minFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2, F16C
-TEXT ·minFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VMINPS    Y0, Y1, Y2
-	VMINPS    Y1, Y0, Y0
-	VORPS     Y2, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	VCVTPH2PS 16(BX)(AX*2), Y0
-	VCVTPH2PS 16(SI)(AX*2), Y1
-	VMINPS    Y0, Y1, Y2
-	VMINPS    Y1, Y0, Y0
-	VORPS     Y2, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 16(DX)(AX*2)
-	VCVTPH2PS 32(BX)(AX*2), Y0
-	VCVTPH2PS 32(SI)(AX*2), Y1
-	VMINPS    Y0, Y1, Y2
-	VMINPS    Y1, Y0, Y0
-	VORPS     Y2, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 32(DX)(AX*2)
-	VCVTPH2PS 48(BX)(AX*2), Y0
-	VCVTPH2PS 48(SI)(AX*2), Y1
-	VMINPS    Y0, Y1, Y2
-	VMINPS    Y1, Y0, Y0
-	VORPS     Y2, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 48(DX)(AX*2)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
-
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VMINPS    Y0, Y1, Y2
-	VMINPS    Y1, Y0, Y0
-	VORPS     Y2, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
-
-under8:
-	TESTB     $0x04, CL
-	JZ        under4
-	VMOVQ     (BX)(AX*2), X0
-	VCVTPH2PS X0, Y0
-	VMOVQ     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VMINPS    Y0, Y1, Y2
-	VMINPS    Y1, Y0, Y0
-	VORPS     Y2, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVQ     X0, (DX)(AX*2)
-	ADDQ      $0x04, AX
-
-under4:
-	TESTB     $0x02, CL
-	JZ        under2
-	VMOVD     (BX)(AX*2), X0
-	VCVTPH2PS X0, Y0
-	VMOVD     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VMINPS    Y0, Y1, Y2
-	VMINPS    Y1, Y0, Y0
-	VORPS     Y2, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVD     X0, (DX)(AX*2)
-	ADDQ      $0x02, AX
-
-under2:
-	TESTB        $0x01, CL
-	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (SI)(AX*2), X1
-	VCVTPH2PS    X1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
-
-under1:
-	VZEROUPPER
-	RET
-
-// func maxFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2, F16C
-TEXT ·maxFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
-
-by32:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VCMPPS    $0x03, Y1, Y0, Y3
-	VMAXPS    Y0, Y1, Y2
-	VMAXPS    Y1, Y0, Y0
-	VANDPS    Y2, Y0, Y0
-	VORPS     Y3, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	VCVTPH2PS 16(BX)(AX*2), Y0
-	VCVTPH2PS 16(SI)(AX*2), Y1
-	VCMPPS    $0x03, Y1, Y0, Y3
-	VMAXPS    Y0, Y1, Y2
-	VMAXPS    Y1, Y0, Y0
-	VANDPS    Y2, Y0, Y0
-	VORPS     Y3, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 16(DX)(AX*2)
-	VCVTPH2PS 32(BX)(AX*2), Y0
-	VCVTPH2PS 32(SI)(AX*2), Y1
-	VCMPPS    $0x03, Y1, Y0, Y3
-	VMAXPS    Y0, Y1, Y2
-	VMAXPS    Y1, Y0, Y0
-	VANDPS    Y2, Y0, Y0
-	VORPS     Y3, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 32(DX)(AX*2)
-	VCVTPH2PS 48(BX)(AX*2), Y0
-	VCVTPH2PS 48(SI)(AX*2), Y1
-	VCMPPS    $0x03, Y1, Y0, Y3
-	VMAXPS    Y0, Y1, Y2
-	VMAXPS    Y1, Y0, Y0
-	VANDPS    Y2, Y0, Y0
-	VORPS     Y3, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 48(DX)(AX*2)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
-
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VCMPPS    $0x03, Y1, Y0, Y3
-	VMAXPS    Y0, Y1, Y2
-	VMAXPS    Y1, Y0, Y0
-	VANDPS    Y2, Y0, Y0
-	VORPS     Y3, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
-
-under8:
-	TESTB     $0x04, CL
-	JZ        under4
-	VMOVQ     (BX)(AX*2), X0
-	VCVTPH2PS X0, Y0
-	VMOVQ     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VCMPPS    $0x03, Y1, Y0, Y3
-	VMAXPS    Y0, Y1, Y2
-	VMAXPS    Y1, Y0, Y0
-	VANDPS    Y2, Y0, Y0
-	VORPS     Y3, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVQ     X0, (DX)(AX*2)
-	ADDQ      $0x04, AX
-
-under4:
-	TESTB     $0x02, CL
-	JZ        under2
-	VMOVD     (BX)(AX*2), X0
-	VCVTPH2PS X0, Y0
-	VMOVD     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VCMPPS    $0x03, Y1, Y0, Y3
-	VMAXPS    Y0, Y1, Y2
-	VMAXPS    Y1, Y0, Y0
-	VANDPS    Y2, Y0, Y0
-	VORPS     Y3, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVD     X0, (DX)(AX*2)
-	ADDQ      $0x02, AX
-
-under2:
-	TESTB        $0x01, CL
-	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VCVTPH2PS    X0, Y0
-	VPBROADCASTW (SI)(AX*2), X1
-	VCVTPH2PS    X1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VCVTPS2PH    $0x00, Y0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
-
-under1:
-	VZEROUPPER
-	RET
-
-// func divideFloat16AVX2(dst []byte, src []byte, ranks int)
-// Requires: AVX, AVX2, F16C
-TEXT ·divideFloat16AVX2(SB), NOSPLIT, $0-56
-	MOVQ         dst_base+0(FP), DX
-	MOVQ         src_base+24(FP), BX
-	MOVQ         dst_len+8(FP), CX
-	SHRQ         $0x01, CX
-	XORL         AX, AX
+// func avgAllUint32AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllUint32AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
 	MOVQ         ranks+48(FP), SI
-	VCVTSI2SSQ   SI, X4, X4
-	VBROADCASTSS X4, Y4
-	CMPQ         CX, $0x00000020
-	JB           under32
+	VCVTSI2SDQ   SI, X6, X6
+	VBROADCASTSD X6, Y6
+	VMOVUPD      vector_3ff0000000000000<>+0(SB), Y7
+	VSUBPD       Y7, Y6, Y8
+	VMULPD       vector_3fe0000000000000<>+0(SB), Y8, Y8
+	VDIVPD       Y6, Y7, Y7
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x02, SI
+	SUBQ         $0x08, SI
+	JB           tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VDIVPS    Y4, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VDIVPS    Y4, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 16(DX)(AX*2)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VDIVPS    Y4, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 32(DX)(AX*2)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VDIVPS    Y4, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 48(DX)(AX*2)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVZXDQ  (R8)(AX*1), Y0
+	VPMOVZXDQ  16(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
+input8:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVZXDQ  (R8)(AX*1), Y2
+	VPADDQ     Y2, Y0, Y0
+	VPMOVZXDQ  16(R8)(AX*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input8
+	VPADDQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD     vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y0, Y0
+	VMULPD     Y7, Y0, Y0
+	VADDPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB    vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VPADDQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VSUBPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VANDPD     vector_8000000000000000<>+0(SB), Y1, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y1, Y1
+	VMULPD     Y7, Y1, Y1
+	VADDPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSHUFB    vector_b0a090803020100<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VDIVPS    Y4, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
-
-under8:
-	TESTB     $0x04, CL
+tail:
+	TESTB     $0x04, SI
 	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VDIVPS    Y4, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVQ     X0, (DX)(AX*2)
-	ADDQ      $0x04, AX
+	MOVQ      (DX), R8
+	VPMOVZXDQ (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VPMOVZXDQ (R8)(AX*1), Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB   vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
-	VDIVPS    Y4, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVD     X0, (DX)(AX*2)
-	ADDQ      $0x02, AX
+	MOVQ      (DX), R8
+	VMOVQ     (R8)(AX*1), X0
+	VPMOVZXDQ X0, Y0
+	LEAQ      8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VPMOVZXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB   vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, SI
 	JZ        under1
-	VMOVD     (BX)(AX*4), X0
-	VDIVPS    Y4, Y0, Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VPEXTRW   $0x00, X0, (DX)(AX*2)
-	ADDQ      $0x01, AX
+	MOVQ      (DX), SI
+	VMOVD     (SI)(AX*1), X0
+	VPMOVZXDQ X0, Y0
+	LEAQ      8(DX), DX
+
+input1:
+	MOVQ      (DX), SI
+	VMOVD     (SI)(AX*1), X2
+	VPMOVZXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DX
+	CMPQ      DX, BX
+	JB        input1
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y0, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSHUFB   vector_b0a090803020100<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func widenUint64AVX2(dst []byte, src []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·widenUint64AVX2(SB), NOSPLIT, $0-48
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x04, BX
+	SUBQ $0x04, BX
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VPMOVZXDQ  (DX)(AX*1), Y0
+	VPSRLQ     $0x20, Y0, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y3
+	VPSHUFD    $0x38, Y0, Y0
+	VPBLENDD   $0x88, Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VPMOVZXDQ  16(DX)(AX*1), Y1
+	VPSRLQ     $0x20, Y1, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y3
+	VPSHUFD    $0x38, Y1, Y1
+	VPBLENDD   $0x88, Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x04, BX
+	JAE        turn
+
+tail:
+	TESTB     $0x02, BL
+	JZ        under2
+	VPMOVZXDQ (DX)(AX*1), Y0
+	VPSRLQ    $0x20, Y0, Y3
+	VPSLLDQ   $0x08, Y3, Y3
+	VPADDQ    Y3, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y3
+	VPSHUFD   $0x38, Y0, Y0
+	VPBLENDD  $0x88, Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
+
+under2:
+	TESTB     $0x01, BL
+	JZ        under1
+	VMOVQ     (DX)(AX*1), X0
+	VPMOVZXDQ X0, Y0
+	VPSRLQ    $0x20, Y0, Y3
+	VPSLLDQ   $0x08, Y3, Y3
+	VPADDQ    Y3, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y3
+	VPSHUFD   $0x38, Y0, Y0
+	VPBLENDD  $0x88, Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func absorbSumUint64AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·absorbSumUint64AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x04, SI
+	SUBQ $0x04, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*2), Y0
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VPMOVZXDQ  (BX)(AX*1), Y2
+	VPADDQ     Y2, Y0, Y0
+	VPSRLQ     $0x20, Y0, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y0, Y0
+	VPSRAD     $0x1f, Y0, Y3
+	VPSHUFD    $0x38, Y0, Y0
+	VPBLENDD   $0x88, Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VPSHUFB    vector_8080808003020100_b0a090807060504<>+0(SB), Y1, Y1
+	VPMOVZXDQ  16(BX)(AX*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	VPSRLQ     $0x20, Y1, Y3
+	VPSLLDQ    $0x08, Y3, Y3
+	VPADDQ     Y3, Y1, Y1
+	VPSRAD     $0x1f, Y1, Y3
+	VPSHUFD    $0x38, Y1, Y1
+	VPBLENDD   $0x88, Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x04, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVDQU   (DX)(AX*2), Y0
+	VPSHUFB   vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VPMOVZXDQ (BX)(AX*1), Y2
+	VPADDQ    Y2, Y0, Y0
+	VPSRLQ    $0x20, Y0, Y3
+	VPSLLDQ   $0x08, Y3, Y3
+	VPADDQ    Y3, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y3
+	VPSHUFD   $0x38, Y0, Y0
+	VPBLENDD  $0x88, Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
+
+under2:
+	TESTB     $0x01, SI
+	JZ        under1
+	VMOVDQU   (DX)(AX*2), X0
+	VPSHUFB   vector_8080808003020100_b0a090807060504<>+0(SB), Y0, Y0
+	VMOVQ     (BX)(AX*1), X2
+	VPMOVZXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	VPSRLQ    $0x20, Y0, Y3
+	VPSLLDQ   $0x08, Y3, Y3
+	VPADDQ    Y3, Y0, Y0
+	VPSRAD    $0x1f, Y0, Y3
+	VPSHUFD   $0x38, Y0, Y0
+	VPBLENDD  $0x88, Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllUint64AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllUint64AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SDQ   SI, X6, X6
+	VBROADCASTSD X6, Y6
+	VMOVUPD      vector_3ff0000000000000<>+0(SB), Y7
+	VSUBPD       Y7, Y6, Y8
+	VMULPD       vector_3fe0000000000000<>+0(SB), Y8, Y8
+	VDIVPD       Y6, Y7, Y7
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x03, SI
+	SUBQ         $0x04, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVZXDQ  (R8)(AX*1), Y0
+	VPMOVZXDQ  16(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input4:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VPMOVZXDQ  (R8)(AX*1), Y2
+	VPADDQ     Y2, Y0, Y0
+	VPMOVZXDQ  16(R8)(AX*1), Y2
+	VPADDQ     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input4
+	VPADDQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD  $0x05, Y0, Y2
+	VMULPD     vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD     Y2, Y0, Y5
+	VMULPD     Y7, Y2, Y4
+	VADDPD     vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD     vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD     Y6, Y3, Y3
+	VSUBPD     Y3, Y2, Y2
+	VADDPD     Y2, Y0, Y0
+	VANDPD     vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y0, Y0
+	VMULPD     Y7, Y0, Y0
+	VADDPD     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ     vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ     $0x20, Y4, Y4
+	VPADDQ     Y4, Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VPADDQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VSUBPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPERMILPD  $0x05, Y1, Y2
+	VMULPD     vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD     Y2, Y1, Y5
+	VMULPD     Y7, Y2, Y4
+	VADDPD     vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD     vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD     Y6, Y3, Y3
+	VSUBPD     Y3, Y2, Y2
+	VADDPD     Y2, Y1, Y1
+	VANDPD     vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD      Y8, Y3, Y3
+	VSUBPD     Y3, Y1, Y1
+	VMULPD     Y7, Y1, Y1
+	VADDPD     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSUBQ     vector_4338000000000000<>+0(SB), Y1, Y1
+	VPSLLQ     $0x20, Y4, Y4
+	VPADDQ     Y4, Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x04, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x02, SI
+	JZ        under2
+	MOVQ      (DX), R8
+	VPMOVZXDQ (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VPMOVZXDQ (R8)(AX*1), Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD $0x05, Y0, Y2
+	VMULPD    vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD    Y2, Y0, Y5
+	VMULPD    Y7, Y2, Y4
+	VADDPD    vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD    vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD    Y6, Y3, Y3
+	VSUBPD    Y3, Y2, Y2
+	VADDPD    Y2, Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ    $0x20, Y4, Y4
+	VPADDQ    Y4, Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under2:
+	TESTB     $0x01, SI
+	JZ        under1
+	MOVQ      (DX), SI
+	VMOVQ     (SI)(AX*1), X0
+	VPMOVZXDQ X0, Y0
+	LEAQ      8(DX), DX
+
+input1:
+	MOVQ      (DX), SI
+	VMOVQ     (SI)(AX*1), X2
+	VPMOVZXDQ X2, Y2
+	VPADDQ    Y2, Y0, Y0
+	ADDQ      $0x08, DX
+	CMPQ      DX, BX
+	JB        input1
+	VPADDQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VSUBPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPERMILPD $0x05, Y0, Y2
+	VMULPD    vector_41f0000000000000<>+0(SB), Y2, Y2
+	VADDPD    Y2, Y0, Y5
+	VMULPD    Y7, Y2, Y4
+	VADDPD    vector_4538000000000000<>+0(SB), Y4, Y4
+	VSUBPD    vector_4538000000000000<>+0(SB), Y4, Y3
+	VMULPD    Y6, Y3, Y3
+	VSUBPD    Y3, Y2, Y2
+	VADDPD    Y2, Y0, Y0
+	VANDPD    vector_8000000000000000<>+0(SB), Y5, Y3
+	VORPD     Y8, Y3, Y3
+	VSUBPD    Y3, Y0, Y0
+	VMULPD    Y7, Y0, Y0
+	VADDPD    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSUBQ    vector_4338000000000000<>+0(SB), Y0, Y0
+	VPSLLQ    $0x20, Y4, Y4
+	VPADDQ    Y4, Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func prodComplex64AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, MMX+
+TEXT ·prodComplex64AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VMOVSHDUP  Y0, Y3
+	VMOVSLDUP  Y0, Y0
+	VPERMILPS  $0xb1, Y2, Y4
+	VMULPS     Y4, Y3, Y3
+	VMULPS     Y2, Y0, Y0
+	VADDSUBPS  Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VMOVSHDUP  Y1, Y3
+	VMOVSLDUP  Y1, Y1
+	VPERMILPS  $0xb1, Y2, Y4
+	VMULPS     Y4, Y3, Y3
+	VMULPS     Y2, Y1, Y1
+	VADDSUBPS  Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VMOVSHDUP Y0, Y3
+	VMOVSLDUP Y0, Y0
+	VPERMILPS $0xb1, Y2, Y4
+	VMULPS    Y4, Y3, Y3
+	VMULPS    Y2, Y0, Y0
+	VADDSUBPS Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under4:
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VMOVSHDUP Y0, Y3
+	VMOVSLDUP Y0, Y0
+	VPERMILPS $0xb1, Y2, Y4
+	VMULPS    Y4, Y3, Y3
+	VMULPS    Y2, Y0, Y0
+	VADDSUBPS Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under2:
+	TESTB     $0x01, SI
+	JZ        under1
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VMOVSHDUP Y0, Y3
+	VMOVSLDUP Y0, Y0
+	VPERMILPS $0xb1, Y2, Y4
+	VMULPS    Y4, Y3, Y3
+	VMULPS    Y2, Y0, Y0
+	VADDSUBPS Y3, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func prodComplex128AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, MMX+
+TEXT ·prodComplex128AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x04, SI
+	SUBQ $0x04, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPERMILPD  $0x0f, Y0, Y3
+	VMOVDDUP   Y0, Y0
+	VPERMILPD  $0x05, Y2, Y4
+	VMULPD     Y4, Y3, Y3
+	VMULPD     Y2, Y0, Y0
+	VADDSUBPD  Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPERMILPD  $0x0f, Y1, Y3
+	VMOVDDUP   Y1, Y1
+	VPERMILPD  $0x05, Y2, Y4
+	VMULPD     Y4, Y3, Y3
+	VMULPD     Y2, Y1, Y1
+	VADDSUBPD  Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x04, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPERMILPD $0x0f, Y0, Y3
+	VMOVDDUP  Y0, Y0
+	VPERMILPD $0x05, Y2, Y4
+	VMULPD    Y4, Y3, Y3
+	VMULPD    Y2, Y0, Y0
+	VADDSUBPD Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under2:
+	TESTB     $0x01, SI
+	JZ        under1
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPERMILPD $0x0f, Y0, Y3
+	VMOVDDUP  Y0, Y0
+	VPERMILPD $0x05, Y2, Y4
+	VMULPD    Y4, Y3, Y3
+	VMULPD    Y2, Y0, Y0
+	VADDSUBPD Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func widenFloat16AVX2(dst []byte, src []byte)
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·widenFloat16AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x02, BX
+	SUBQ $0x10, BX
+	JB   tail
 
-by32:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VCVTPH2PS 16(BX)(AX*2), Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VCVTPH2PS 32(BX)(AX*2), Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VCVTPH2PS 48(BX)(AX*2), Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VCVTPH2PS  (DX)(AX*1), Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VCVTPH2PS  16(DX)(AX*1), Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VCVTPH2PS (BX)(AX*2), Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VCVTPH2PS (DX)(AX*1), Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, BL
 	JZ        under4
-	VMOVQ     (BX)(AX*2), X0
+	VMOVQ     (DX)(AX*1), X0
 	VCVTPH2PS X0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, BL
 	JZ        under2
-	VMOVD     (BX)(AX*2), X0
+	VMOVD     (DX)(AX*1), X0
 	VCVTPH2PS X0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	VMOVQ     X0, (CX)(AX*2)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, BL
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
+	VPBROADCASTW (DX)(AX*1), X0
 	VCVTPH2PS    X0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func roundFloat16AVX2(dst []byte, src []byte, ranks int)
-// Requires: AVX, F16C
+// Requires: AVX, F16C, MMX+
 TEXT ·roundFloat16AVX2(SB), NOSPLIT, $0-56
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x01, BX
+	SUBQ $0x10, BX
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 16(DX)(AX*2)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 32(DX)(AX*2)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, 48(DX)(AX*2)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	VMOVDQU    (DX)(AX*2), Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
 	VCVTPS2PH $0x00, Y0, X0
-	VMOVDQU   X0, (DX)(AX*2)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, BL
 	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
+	VMOVDQU   (DX)(AX*2), X0
 	VCVTPS2PH $0x00, Y0, X0
-	VMOVQ     X0, (DX)(AX*2)
-	ADDQ      $0x04, AX
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, BL
 	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
+	VMOVQ     (DX)(AX*2), X0
 	VCVTPS2PH $0x00, Y0, X0
-	VMOVD     X0, (DX)(AX*2)
-	ADDQ      $0x02, AX
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB     $0x01, CL
+	TESTB     $0x01, BL
 	JZ        under1
-	VMOVD     (BX)(AX*4), X0
+	VMOVD     (DX)(AX*2), X0
 	VCVTPS2PH $0x00, Y0, X0
-	VPEXTRW   $0x00, X0, (DX)(AX*2)
-	ADDQ      $0x01, AX
+	VPEXTRW   $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbSumFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·absorbSumFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VCVTPH2PS 16(SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VCVTPH2PS 32(SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VCVTPH2PS 48(SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*2), Y0
+	VCVTPH2PS  (BX)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VCVTPH2PS  16(BX)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VCVTPH2PS (BX)(AX*1), Y2
+	VADDPS    Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, SI
 	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VMOVQ     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	VMOVDQU   (DX)(AX*2), X0
+	VMOVQ     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
-	VMOVD     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	VMOVQ     (DX)(AX*2), X0
+	VMOVD     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*2)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VCVTPH2PS    X1, Y1
-	VADDPS       Y1, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        (DX)(AX*2), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VCVTPH2PS    X2, Y2
+	VADDPS       Y2, Y0, Y0
+	VMOVD        X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbProdFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2, F16C
+// Requires: AVX, AVX2, F16C, MMX+
 TEXT ·absorbProdFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VCVTPH2PS 16(SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VCVTPH2PS 32(SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VCVTPH2PS 48(SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*2), Y0
+	VCVTPH2PS  (BX)(AX*1), Y2
+	VMULPS     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*2)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VCVTPH2PS  16(BX)(AX*1), Y2
+	VMULPS     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*2)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VCVTPH2PS (SI)(AX*2), Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VCVTPH2PS (BX)(AX*1), Y2
+	VMULPS    Y2, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*2)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
+	TESTB     $0x04, SI
 	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VMOVQ     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
+	VMOVDQU   (DX)(AX*2), X0
+	VMOVQ     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VMULPS    Y2, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*2)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVQ     (DX)(AX*2), X0
+	VMOVD     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VMULPS    Y2, Y0, Y0
+	VMOVQ     X0, (CX)(AX*2)
 	ADDQ      $0x04, AX
 
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VMOVD        (DX)(AX*2), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VCVTPH2PS    X2, Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVD        X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·sumFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VCVTPH2PS  (DX)(AX*1), Y0
+	VCVTPH2PS  (BX)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVDQU    X0, (CX)(AX*1)
+	VCVTPH2PS  16(DX)(AX*1), Y1
+	VCVTPH2PS  16(BX)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VCVTPH2PS (DX)(AX*1), Y0
+	VCVTPH2PS (BX)(AX*1), Y2
+	VADDPS    Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVQ     (DX)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVQ     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
 under4:
-	TESTB     $0x02, CL
+	TESTB     $0x02, SI
 	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
-	VMOVD     (SI)(AX*2), X1
-	VCVTPH2PS X1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	VMOVD     (DX)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVD     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VCVTPH2PS    X1, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (BX)(AX*1), X2
+	VCVTPH2PS    X2, Y2
+	VADDPS       Y2, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
-// func sumBFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
-TEXT ·sumBFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+// func prodFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·prodFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VPMOVZXWD    (BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    (SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	VPMOVZXWD    16(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    16(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 16(DX)(AX*2)
-	VPMOVZXWD    32(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    32(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 32(DX)(AX*2)
-	VPMOVZXWD    48(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    48(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 48(DX)(AX*2)
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x00000020, CX
-	CMPQ         CX, $0x00000020
-	JAE          by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VCVTPH2PS  (DX)(AX*1), Y0
+	VCVTPH2PS  (BX)(AX*1), Y2
+	VMULPS     Y2, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVDQU    X0, (CX)(AX*1)
+	VCVTPH2PS  16(DX)(AX*1), Y1
+	VCVTPH2PS  16(BX)(AX*1), Y2
+	VMULPS     Y2, Y1, Y1
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VPMOVZXWD    (BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    (SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	ADDQ         $0x00000008, AX
-	SUBQ         $0x00000008, CX
-	CMPQ         CX, $0x00000008
-	JAE          by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VCVTPH2PS (DX)(AX*1), Y0
+	VCVTPH2PS (BX)(AX*1), Y2
+	VMULPS    Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB        $0x04, CL
-	JZ           under4
-	VMOVQ        (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVQ        (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVQ        X0, (DX)(AX*2)
-	ADDQ         $0x04, AX
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVQ     (DX)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVQ     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VMULPS    Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB        $0x02, CL
-	JZ           under2
-	VMOVD        (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVD        (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVD        X0, (DX)(AX*2)
-	ADDQ         $0x02, AX
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVD     (DX)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVD     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VMULPS    Y2, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (BX)(AX*1), X2
+	VCVTPH2PS    X2, Y2
+	VMULPS       Y2, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
-DATA splat0000000100000001<>+0(SB)/8, $0x0000000100000001
-DATA splat0000000100000001<>+8(SB)/8, $0x0000000100000001
-DATA splat0000000100000001<>+16(SB)/8, $0x0000000100000001
-DATA splat0000000100000001<>+24(SB)/8, $0x0000000100000001
-GLOBL splat0000000100000001<>(SB), RODATA|NOPTR, $32
+// func minFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·minFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
 
-DATA splat00007fff00007fff<>+0(SB)/8, $0x00007fff00007fff
-DATA splat00007fff00007fff<>+8(SB)/8, $0x00007fff00007fff
-DATA splat00007fff00007fff<>+16(SB)/8, $0x00007fff00007fff
-DATA splat00007fff00007fff<>+24(SB)/8, $0x00007fff00007fff
-GLOBL splat00007fff00007fff<>(SB), RODATA|NOPTR, $32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND      Y2, Y0, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMAXSW    Y2, Y0, Y5
+	VPMINSW    Y2, Y0, Y0
+	VPBLENDVB  Y4, Y5, Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND      Y2, Y1, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMAXSW    Y2, Y1, Y5
+	VPMINSW    Y2, Y1, Y1
+	VPBLENDVB  Y4, Y5, Y1, Y1
+	VPOR       Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
 
-// func prodBFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
-TEXT ·prodBFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+tail:
+	TESTB     $0x10, SI
+	JZ        under16
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
 
-by32:
-	VPMOVZXWD    (BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    (SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	VPMOVZXWD    16(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    16(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 16(DX)(AX*2)
-	VPMOVZXWD    32(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    32(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 32(DX)(AX*2)
-	VPMOVZXWD    48(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    48(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 48(DX)(AX*2)
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x00000020, CX
-	CMPQ         CX, $0x00000020
-	JAE          by32
-
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VPMOVZXWD    (BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    (SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	ADDQ         $0x00000008, AX
-	SUBQ         $0x00000008, CX
-	CMPQ         CX, $0x00000008
-	JAE          by8
+under16:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB        $0x04, CL
-	JZ           under4
-	VMOVQ        (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVQ        (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVQ        X0, (DX)(AX*2)
-	ADDQ         $0x04, AX
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB        $0x02, CL
-	JZ           under2
-	VMOVD        (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVD        (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVD        X0, (DX)(AX*2)
-	ADDQ         $0x02, AX
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVD     (DX)(AX*1), X0
+	VMOVD     (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW      Y4, Y3, Y3
+	VPCMPGTW     vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND        Y2, Y0, Y4
+	VPSRAW       $0x0f, Y4, Y4
+	VPMAXSW      Y2, Y0, Y5
+	VPMINSW      Y2, Y0, Y0
+	VPBLENDVB    Y4, Y5, Y0, Y0
 	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
-// func minBFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
-TEXT ·minBFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+DATA vector_7c007c007c007c00<>+0(SB)/8, $0x7c007c007c007c00
+DATA vector_7c007c007c007c00<>+8(SB)/8, $0x7c007c007c007c00
+DATA vector_7c007c007c007c00<>+16(SB)/8, $0x7c007c007c007c00
+DATA vector_7c007c007c007c00<>+24(SB)/8, $0x7c007c007c007c00
+GLOBL vector_7c007c007c007c00<>(SB), RODATA|NOPTR, $32
 
-by32:
-	VPMOVZXWD    (BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    (SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	VPMOVZXWD    16(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    16(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 16(DX)(AX*2)
-	VPMOVZXWD    32(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    32(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 32(DX)(AX*2)
-	VPMOVZXWD    48(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    48(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 48(DX)(AX*2)
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x00000020, CX
-	CMPQ         CX, $0x00000020
-	JAE          by32
+// func maxFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·maxFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND      Y2, Y0, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMINSW    Y2, Y0, Y5
+	VPMAXSW    Y2, Y0, Y0
+	VPBLENDVB  Y4, Y5, Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND      Y2, Y1, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMINSW    Y2, Y1, Y5
+	VPMAXSW    Y2, Y1, Y1
+	VPBLENDVB  Y4, Y5, Y1, Y1
+	VPOR       Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
 
-by8:
-	VPMOVZXWD    (BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    (SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	ADDQ         $0x00000008, AX
-	SUBQ         $0x00000008, CX
-	CMPQ         CX, $0x00000008
-	JAE          by8
+tail:
+	TESTB     $0x10, SI
+	JZ        under16
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under16:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB        $0x04, CL
-	JZ           under4
-	VMOVQ        (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVQ        (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVQ        X0, (DX)(AX*2)
-	ADDQ         $0x04, AX
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB        $0x02, CL
-	JZ           under2
-	VMOVD        (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVD        (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVD        X0, (DX)(AX*2)
-	ADDQ         $0x02, AX
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVD     (DX)(AX*1), X0
+	VMOVD     (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMINPS       Y0, Y1, Y2
-	VMINPS       Y1, Y0, Y0
-	VORPS        Y2, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW      Y4, Y3, Y3
+	VPCMPGTW     vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND        Y2, Y0, Y4
+	VPSRAW       $0x0f, Y4, Y4
+	VPMINSW      Y2, Y0, Y5
+	VPMAXSW      Y2, Y0, Y0
+	VPBLENDVB    Y4, Y5, Y0, Y0
 	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
-// func maxBFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
-TEXT ·maxBFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+// func meanFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·meanFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VPMOVZXWD    (BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    (SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	VPMOVZXWD    16(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    16(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 16(DX)(AX*2)
-	VPMOVZXWD    32(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    32(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 32(DX)(AX*2)
-	VPMOVZXWD    48(BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    48(SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 48(DX)(AX*2)
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x00000020, CX
-	CMPQ         CX, $0x00000020
-	JAE          by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VCVTPH2PS  (DX)(AX*1), Y0
+	VCVTPH2PS  (BX)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VMULPS     vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVDQU    X0, (CX)(AX*1)
+	VCVTPH2PS  16(DX)(AX*1), Y1
+	VCVTPH2PS  16(BX)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	VMULPS     vector_3f0000003f000000<>+0(SB), Y1, Y1
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VPMOVZXWD    (BX)(AX*2), Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPMOVZXWD    (SI)(AX*2), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	ADDQ         $0x00000008, AX
-	SUBQ         $0x00000008, CX
-	CMPQ         CX, $0x00000008
-	JAE          by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	VCVTPH2PS (DX)(AX*1), Y0
+	VCVTPH2PS (BX)(AX*1), Y2
+	VADDPS    Y2, Y0, Y0
+	VMULPS    vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB        $0x04, CL
-	JZ           under4
-	VMOVQ        (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVQ        (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVQ        X0, (DX)(AX*2)
-	ADDQ         $0x04, AX
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVQ     (DX)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVQ     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	VMULPS    vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB        $0x02, CL
-	JZ           under2
-	VMOVD        (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVD        (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVD        X0, (DX)(AX*2)
-	ADDQ         $0x02, AX
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVD     (DX)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	VMOVD     (BX)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	VMULPS    vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VCMPPS       $0x03, Y1, Y0, Y3
-	VMAXPS       Y0, Y1, Y2
-	VMAXPS       Y1, Y0, Y0
-	VANDPS       Y2, Y0, Y0
-	VORPS        Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTW (BX)(AX*1), X2
+	VCVTPH2PS    X2, Y2
+	VADDPS       Y2, Y0, Y0
+	VMULPS       vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
-// func divideBFloat16AVX2(dst []byte, src []byte, ranks int)
-// Requires: AVX, AVX2
-TEXT ·divideBFloat16AVX2(SB), NOSPLIT, $0-56
-	MOVQ         dst_base+0(FP), DX
-	MOVQ         src_base+24(FP), BX
-	MOVQ         dst_len+8(FP), CX
-	SHRQ         $0x01, CX
-	XORL         AX, AX
+DATA vector_3f0000003f000000<>+0(SB)/8, $0x3f0000003f000000
+DATA vector_3f0000003f000000<>+8(SB)/8, $0x3f0000003f000000
+DATA vector_3f0000003f000000<>+16(SB)/8, $0x3f0000003f000000
+DATA vector_3f0000003f000000<>+24(SB)/8, $0x3f0000003f000000
+GLOBL vector_3f0000003f000000<>(SB), RODATA|NOPTR, $32
+
+// func divideFloat16AVX2(dst []byte, src []byte, ranks int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·divideFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SSQ   BX, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), BX
+	SHRQ         $0x01, BX
+	SUBQ         $0x10, BX
+	JB           tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	VMOVDQU    (DX)(AX*2), Y0
+	VDIVPS     Y6, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VDIVPS     Y6, Y1, Y1
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
+
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VDIVPS    Y6, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, BL
+	JZ        under4
+	VMOVDQU   (DX)(AX*2), X0
+	VDIVPS    Y6, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, BL
+	JZ        under2
+	VMOVQ     (DX)(AX*2), X0
+	VDIVPS    Y6, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB     $0x01, BL
+	JZ        under1
+	VMOVD     (DX)(AX*2), X0
+	VDIVPS    Y6, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VPEXTRW   $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func minAllFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·minAllFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input32:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND      Y2, Y0, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMAXSW    Y2, Y0, Y5
+	VPMINSW    Y2, Y0, Y0
+	VPBLENDVB  Y4, Y5, Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND      Y2, Y1, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMAXSW    Y2, Y1, Y5
+	VPMINSW    Y2, Y1, Y1
+	VPBLENDVB  Y4, Y5, Y1, Y1
+	VPOR       Y3, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input32
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input16:
+	MOVQ      (DI), R8
+	VMOVDQU   (R8)(AX*1), Y2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input16
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under16:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ      (DI), R8
+	VMOVDQU   (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input8
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB $0x04, SI
+	JZ    under4
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVD (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVD     (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW      Y4, Y3, Y3
+	VPCMPGTW     vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND        Y2, Y0, Y4
+	VPSRAW       $0x0f, Y4, Y4
+	VPMAXSW      Y2, Y0, Y5
+	VPMINSW      Y2, Y0, Y0
+	VPBLENDVB    Y4, Y5, Y0, Y0
+	VPOR         Y3, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func maxAllFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·maxAllFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input32:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND      Y2, Y0, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMINSW    Y2, Y0, Y5
+	VPMAXSW    Y2, Y0, Y0
+	VPBLENDVB  Y4, Y5, Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND      Y2, Y1, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMINSW    Y2, Y1, Y5
+	VPMAXSW    Y2, Y1, Y1
+	VPBLENDVB  Y4, Y5, Y1, Y1
+	VPOR       Y3, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input32
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input16:
+	MOVQ      (DI), R8
+	VMOVDQU   (R8)(AX*1), Y2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input16
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under16:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ      (DI), R8
+	VMOVDQU   (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input8
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB $0x04, SI
+	JZ    under4
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVD (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVD     (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW      Y4, Y3, Y3
+	VPCMPGTW     vector_7c007c007c007c00<>+0(SB), Y3, Y3
+	VPAND        Y2, Y0, Y4
+	VPSRAW       $0x0f, Y4, Y4
+	VPMINSW      Y2, Y0, Y5
+	VPMAXSW      Y2, Y0, Y0
+	VPBLENDVB    Y4, Y5, Y0, Y0
+	VPOR         Y3, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumAllFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·sumAllFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VCVTPH2PS  (R8)(AX*1), Y0
+	VCVTPH2PS  16(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VCVTPH2PS  (R8)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VCVTPH2PS  16(R8)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVDQU    X0, (CX)(AX*1)
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	MOVQ      (DX), R8
+	VCVTPH2PS (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input8:
+	MOVQ      (DI), R8
+	VCVTPH2PS (R8)(AX*1), Y2
+	VADDPS    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input8
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, SI
+	JZ        under4
+	MOVQ      (DX), R8
+	VMOVQ     (R8)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	LEAQ      8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, SI
+	JZ        under2
+	MOVQ      (DX), R8
+	VMOVD     (R8)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	LEAQ      8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVD     (R8)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	VCVTPH2PS    X0, Y0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VCVTPH2PS    X2, Y2
+	VADDPS       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·avgAllFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
 	MOVQ         ranks+48(FP), SI
-	VCVTSI2SSQ   SI, X4, X4
-	VBROADCASTSS X4, Y4
-	CMPQ         CX, $0x00000020
-	JB           under32
+	VCVTSI2SSQ   SI, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x01, SI
+	SUBQ         $0x10, SI
+	JB           tail
 
-by32:
-	VMOVDQU      (BX)(AX*4), Y0
-	VDIVPS       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	VMOVDQU      32(BX)(AX*4), Y0
-	VDIVPS       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 16(DX)(AX*2)
-	VMOVDQU      64(BX)(AX*4), Y0
-	VDIVPS       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 32(DX)(AX*2)
-	VMOVDQU      96(BX)(AX*4), Y0
-	VDIVPS       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 48(DX)(AX*2)
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x00000020, CX
-	CMPQ         CX, $0x00000020
-	JAE          by32
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VCVTPH2PS  (R8)(AX*1), Y0
+	VCVTPH2PS  16(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VCVTPH2PS  (R8)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VCVTPH2PS  16(R8)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VDIVPS     Y6, Y0, Y0
+	VCVTPS2PH  $0x00, Y0, X0
+	VMOVDQU    X0, (CX)(AX*1)
+	VDIVPS     Y6, Y1, Y1
+	VCVTPS2PH  $0x00, Y1, X1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-by8:
-	VMOVDQU      (BX)(AX*4), Y0
-	VDIVPS       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	ADDQ         $0x00000008, AX
-	SUBQ         $0x00000008, CX
-	CMPQ         CX, $0x00000008
-	JAE          by8
+tail:
+	TESTB     $0x08, SI
+	JZ        under8
+	MOVQ      (DX), R8
+	VCVTPH2PS (R8)(AX*1), Y0
+	LEAQ      8(DX), DI
+
+input8:
+	MOVQ      (DI), R8
+	VCVTPH2PS (R8)(AX*1), Y2
+	VADDPS    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input8
+	VDIVPS    Y6, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB        $0x04, CL
-	JZ           under4
-	VMOVDQU      (BX)(AX*4), X0
-	VDIVPS       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVQ        X0, (DX)(AX*2)
-	ADDQ         $0x04, AX
+	TESTB     $0x04, SI
+	JZ        under4
+	MOVQ      (DX), R8
+	VMOVQ     (R8)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	LEAQ      8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VDIVPS    Y6, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB        $0x02, CL
-	JZ           under2
-	VMOVQ        (BX)(AX*4), X0
-	VDIVPS       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVD        X0, (DX)(AX*2)
-	ADDQ         $0x02, AX
+	TESTB     $0x02, SI
+	JZ        under2
+	MOVQ      (DX), R8
+	VMOVD     (R8)(AX*1), X0
+	VCVTPH2PS X0, Y0
+	LEAQ      8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVD     (R8)(AX*1), X2
+	VCVTPH2PS X2, Y2
+	VADDPS    Y2, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VDIVPS    Y6, Y0, Y0
+	VCVTPS2PH $0x00, Y0, X0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VDIVPS       Y4, Y0, Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	VCVTPH2PS    X0, Y0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VCVTPH2PS    X2, Y2
+	VADDPS       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VDIVPS       Y6, Y0, Y0
+	VCVTPS2PH    $0x00, Y0, X0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func widenBFloat16AVX2(dst []byte, src []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·widenBFloat16AVX2(SB), NOSPLIT, $0-48
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x02, BX
+	SUBQ $0x10, BX
+	JB   tail
 
-by32:
-	VPMOVZXWD (BX)(AX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VPMOVZXWD 16(BX)(AX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VPMOVZXWD 32(BX)(AX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VPMOVZXWD 48(BX)(AX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0     2048(DX)(AX*1)
+	VBROADCASTI128 (DX)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVDQU        Y0, (CX)(AX*2)
+	VBROADCASTI128 16(DX)(AX*1), Y1
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y1, Y1
+	VMOVDQU        Y1, 32(CX)(AX*2)
+	ADDQ           $0x20, AX
+	SUBQ           $0x10, BX
+	JAE            turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VPMOVZXWD (BX)(AX*2), Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB          $0x08, BL
+	JZ             under8
+	VBROADCASTI128 (DX)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVDQU        Y0, (CX)(AX*2)
+	ADDQ           $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
-	JZ        under4
-	VMOVQ     (BX)(AX*2), X0
-	VPMOVZXWD X0, Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	TESTB   $0x04, BL
+	JZ      under4
+	VMOVQ   (DX)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVDQU X0, (CX)(AX*2)
+	ADDQ    $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
-	JZ        under2
-	VMOVD     (BX)(AX*2), X0
-	VPMOVZXWD X0, Y0
-	VPSLLD    $0x10, Y0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	TESTB   $0x02, BL
+	JZ      under2
+	VMOVD   (DX)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVQ   X0, (CX)(AX*2)
+	ADDQ    $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, BL
 	JZ           under1
-	VPBROADCASTW (BX)(AX*2), X0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VPBROADCASTW (DX)(AX*1), X0
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVD        X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
+
+DATA vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB)/8, $0x0302808001008080
+DATA vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+8(SB)/8, $0x0706808005048080
+DATA vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+16(SB)/8, $0x0b0a808009088080
+DATA vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+24(SB)/8, $0x0f0e80800d0c8080
+GLOBL vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>(SB), RODATA|NOPTR, $32
 
 // func roundBFloat16AVX2(dst []byte, src []byte, ranks int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·roundBFloat16AVX2(SB), NOSPLIT, $0-56
-	MOVQ dst_base+0(FP), DX
-	MOVQ src_base+24(FP), BX
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x01, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ src_base+24(FP), DX
+	MOVQ dst_len+8(FP), BX
+	SHRQ $0x01, BX
+	SUBQ $0x10, BX
+	JB   tail
 
-by32:
-	VMOVDQU      (BX)(AX*4), Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	VMOVDQU      32(BX)(AX*4), Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 16(DX)(AX*2)
-	VMOVDQU      64(BX)(AX*4), Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 32(DX)(AX*2)
-	VMOVDQU      96(BX)(AX*4), Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, 48(DX)(AX*2)
-	ADDQ         $0x00000020, AX
-	SUBQ         $0x00000020, CX
-	CMPQ         CX, $0x00000020
-	JAE          by32
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	VMOVDQU    (DX)(AX*2), Y0
+	VCMPPS     $0x03, Y0, Y0, Y3
+	VBLENDVPS  Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD     $0x10, Y0, Y3
+	VPAND      vector_100000001<>+0(SB), Y3, Y3
+	VPADDD     vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD     Y3, Y0, Y0
+	VPSHUFB    vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VBLENDVPS  Y3, vector_7fc000007fc00000<>+0(SB), Y1, Y1
+	VPSRLD     $0x10, Y1, Y3
+	VPAND      vector_100000001<>+0(SB), Y3, Y3
+	VPADDD     vector_7fff00007fff<>+0(SB), Y1, Y1
+	VPADDD     Y3, Y1, Y1
+	VPSHUFB    vector_f0e0b0a07060302<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU      (BX)(AX*4), Y0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVDQU      X0, (DX)(AX*2)
-	ADDQ         $0x00000008, AX
-	SUBQ         $0x00000008, CX
-	CMPQ         CX, $0x00000008
-	JAE          by8
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VCMPPS    $0x03, Y0, Y0, Y3
+	VBLENDVPS Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD    $0x10, Y0, Y3
+	VPAND     vector_100000001<>+0(SB), Y3, Y3
+	VPADDD    vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
 
 under8:
-	TESTB        $0x04, CL
-	JZ           under4
-	VMOVDQU      (BX)(AX*4), X0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVQ        X0, (DX)(AX*2)
-	ADDQ         $0x04, AX
+	TESTB     $0x04, BL
+	JZ        under4
+	VMOVDQU   (DX)(AX*2), X0
+	VCMPPS    $0x03, Y0, Y0, Y3
+	VBLENDVPS Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD    $0x10, Y0, Y3
+	VPAND     vector_100000001<>+0(SB), Y3, Y3
+	VPADDD    vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
 
 under4:
-	TESTB        $0x02, CL
-	JZ           under2
-	VMOVQ        (BX)(AX*4), X0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VMOVD        X0, (DX)(AX*2)
-	ADDQ         $0x02, AX
+	TESTB     $0x02, BL
+	JZ        under2
+	VMOVQ     (DX)(AX*2), X0
+	VCMPPS    $0x03, Y0, Y0, Y3
+	VBLENDVPS Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD    $0x10, Y0, Y3
+	VPAND     vector_100000001<>+0(SB), Y3, Y3
+	VPADDD    vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
-	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPSRLD       $0x10, Y0, Y2
-	VPAND        splat0000000100000001<>+0(SB), Y2, Y2
-	VPADDD       splat00007fff00007fff<>+0(SB), Y2, Y2
-	VCMPPS       $0x03, Y0, Y0, Y3
-	VPADDD       Y2, Y0, Y0
-	VPOR         Y3, Y0, Y0
-	VPSRLD       $0x10, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X2
-	VPACKUSDW    X2, X0, X0
-	VPEXTRW      $0x00, X0, (DX)(AX*2)
-	ADDQ         $0x01, AX
+	TESTB     $0x01, BL
+	JZ        under1
+	VMOVD     (DX)(AX*2), X0
+	VCMPPS    $0x03, Y0, Y0, Y3
+	VBLENDVPS Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD    $0x10, Y0, Y3
+	VPAND     vector_100000001<>+0(SB), Y3, Y3
+	VPADDD    vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VPEXTRW   $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
+DATA vector_7fc000007fc00000<>+0(SB)/8, $0x7fc000007fc00000
+DATA vector_7fc000007fc00000<>+8(SB)/8, $0x7fc000007fc00000
+DATA vector_7fc000007fc00000<>+16(SB)/8, $0x7fc000007fc00000
+DATA vector_7fc000007fc00000<>+24(SB)/8, $0x7fc000007fc00000
+GLOBL vector_7fc000007fc00000<>(SB), RODATA|NOPTR, $32
+
+DATA vector_7fff00007fff<>+0(SB)/8, $0x00007fff00007fff
+DATA vector_7fff00007fff<>+8(SB)/8, $0x00007fff00007fff
+DATA vector_7fff00007fff<>+16(SB)/8, $0x00007fff00007fff
+DATA vector_7fff00007fff<>+24(SB)/8, $0x00007fff00007fff
+GLOBL vector_7fff00007fff<>(SB), RODATA|NOPTR, $32
+
+DATA vector_f0e0b0a07060302<>+0(SB)/8, $0x0f0e0b0a07060302
+DATA vector_f0e0b0a07060302<>+8(SB)/8, $0x0f0e0b0a07060302
+DATA vector_f0e0b0a07060302<>+16(SB)/8, $0x0f0e0b0a07060302
+DATA vector_f0e0b0a07060302<>+24(SB)/8, $0x0f0e0b0a07060302
+GLOBL vector_f0e0b0a07060302<>(SB), RODATA|NOPTR, $32
+
 // func absorbSumBFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·absorbSumBFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVZXWD (SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VPMOVZXWD 16(SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VPMOVZXWD 32(SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VPMOVZXWD 48(SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0     2048(DX)(AX*2)
+	PREFETCHT0     2048(BX)(AX*1)
+	VMOVDQU        (DX)(AX*2), Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	VMOVDQU        Y0, (CX)(AX*2)
+	VMOVDQU        32(DX)(AX*2), Y1
+	VBROADCASTI128 16(BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y1, Y1
+	VMOVDQU        Y1, 32(CX)(AX*2)
+	ADDQ           $0x20, AX
+	SUBQ           $0x10, SI
+	JAE            turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVZXWD (SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB          $0x08, SI
+	JZ             under8
+	VMOVDQU        (DX)(AX*2), Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	VMOVDQU        Y0, (CX)(AX*2)
+	ADDQ           $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
-	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VMOVQ     (SI)(AX*2), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*2), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*2)
+	ADDQ    $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
-	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
-	VMOVD     (SI)(AX*2), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VADDPS    Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	TESTB   $0x02, SI
+	JZ      under2
+	VMOVQ   (DX)(AX*2), X0
+	VMOVD   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*2)
+	ADDQ    $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y1, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        (DX)(AX*2), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VMOVD        X0, (CX)(AX*2)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func absorbProdBFloat16AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·absorbProdBFloat16AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVZXWD (SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	VMOVDQU   32(BX)(AX*4), Y0
-	VPMOVZXWD 16(SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 32(DX)(AX*4)
-	VMOVDQU   64(BX)(AX*4), Y0
-	VPMOVZXWD 32(SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 64(DX)(AX*4)
-	VMOVDQU   96(BX)(AX*4), Y0
-	VPMOVZXWD 48(SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, 96(DX)(AX*4)
-	ADDQ      $0x00000020, AX
-	SUBQ      $0x00000020, CX
-	CMPQ      CX, $0x00000020
-	JAE       by32
+turn:
+	PREFETCHT0     2048(DX)(AX*2)
+	PREFETCHT0     2048(BX)(AX*1)
+	VMOVDQU        (DX)(AX*2), Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS         Y2, Y0, Y0
+	VMOVDQU        Y0, (CX)(AX*2)
+	VMOVDQU        32(DX)(AX*2), Y1
+	VBROADCASTI128 16(BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS         Y2, Y1, Y1
+	VMOVDQU        Y1, 32(CX)(AX*2)
+	ADDQ           $0x20, AX
+	SUBQ           $0x10, SI
+	JAE            turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU   (BX)(AX*4), Y0
-	VPMOVZXWD (SI)(AX*2), Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   Y0, (DX)(AX*4)
-	ADDQ      $0x00000008, AX
-	SUBQ      $0x00000008, CX
-	CMPQ      CX, $0x00000008
-	JAE       by8
+tail:
+	TESTB          $0x08, SI
+	JZ             under8
+	VMOVDQU        (DX)(AX*2), Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS         Y2, Y0, Y0
+	VMOVDQU        Y0, (CX)(AX*2)
+	ADDQ           $0x10, AX
 
 under8:
-	TESTB     $0x04, CL
-	JZ        under4
-	VMOVDQU   (BX)(AX*4), X0
-	VMOVQ     (SI)(AX*2), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVDQU   X0, (DX)(AX*4)
-	ADDQ      $0x04, AX
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*2), X0
+	VMOVQ   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*2)
+	ADDQ    $0x08, AX
 
 under4:
-	TESTB     $0x02, CL
-	JZ        under2
-	VMOVQ     (BX)(AX*4), X0
-	VMOVD     (SI)(AX*2), X1
-	VPMOVZXWD X1, Y1
-	VPSLLD    $0x10, Y1, Y1
-	VMULPS    Y1, Y0, Y0
-	VMOVQ     X0, (DX)(AX*4)
-	ADDQ      $0x02, AX
+	TESTB   $0x02, SI
+	JZ      under2
+	VMOVQ   (DX)(AX*2), X0
+	VMOVD   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS  Y2, Y0, Y0
+	VMOVQ   X0, (CX)(AX*2)
+	ADDQ    $0x04, AX
 
 under2:
-	TESTB        $0x01, CL
+	TESTB        $0x01, SI
 	JZ           under1
-	VMOVD        (BX)(AX*4), X0
-	VPBROADCASTW (SI)(AX*2), X1
-	VPMOVZXWD    X1, Y1
-	VPSLLD       $0x10, Y1, Y1
-	VMULPS       Y1, Y0, Y0
-	VMOVD        X0, (DX)(AX*4)
-	ADDQ         $0x01, AX
+	VMOVD        (DX)(AX*2), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVD        X0, (CX)(AX*2)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumBFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·sumBFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	PREFETCHT0     2048(DX)(AX*1)
+	PREFETCHT0     2048(BX)(AX*1)
+	VBROADCASTI128 (DX)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	VBROADCASTI128 16(DX)(AX*1), Y1
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y1, Y1
+	VBROADCASTI128 16(BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y1, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y1, Y1
+	VPADDD         Y3, Y1, Y1
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y1, Y1
+	VPERMQ         $0x08, Y1, Y1
+	VMOVDQU        X1, 16(CX)(AX*1)
+	ADDQ           $0x20, AX
+	SUBQ           $0x10, SI
+	JAE            turn
+
+tail:
+	TESTB          $0x08, SI
+	JZ             under8
+	VBROADCASTI128 (DX)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	ADDQ           $0x10, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVQ   (DX)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVQ   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	VMOVD   (DX)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVD   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTW (DX)(AX*1), X0
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VPSRLD       $0x10, Y0, Y3
+	VPAND        vector_100000001<>+0(SB), Y3, Y3
+	VPADDD       vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSHUFB      vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func prodBFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·prodBFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	PREFETCHT0     2048(DX)(AX*1)
+	PREFETCHT0     2048(BX)(AX*1)
+	VBROADCASTI128 (DX)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS         Y2, Y0, Y0
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	VBROADCASTI128 16(DX)(AX*1), Y1
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y1, Y1
+	VBROADCASTI128 16(BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS         Y2, Y1, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y1, Y1
+	VPADDD         Y3, Y1, Y1
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y1, Y1
+	VPERMQ         $0x08, Y1, Y1
+	VMOVDQU        X1, 16(CX)(AX*1)
+	ADDQ           $0x20, AX
+	SUBQ           $0x10, SI
+	JAE            turn
+
+tail:
+	TESTB          $0x08, SI
+	JZ             under8
+	VBROADCASTI128 (DX)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS         Y2, Y0, Y0
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	ADDQ           $0x10, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVQ   (DX)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVQ   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS  Y2, Y0, Y0
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	VMOVD   (DX)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVD   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS  Y2, Y0, Y0
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTW (DX)(AX*1), X0
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VMULPS       Y2, Y0, Y0
+	VPSRLD       $0x10, Y0, Y3
+	VPAND        vector_100000001<>+0(SB), Y3, Y3
+	VPADDD       vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSHUFB      vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func minBFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·minBFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND      Y2, Y0, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMAXSW    Y2, Y0, Y5
+	VPMINSW    Y2, Y0, Y0
+	VPBLENDVB  Y4, Y5, Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND      Y2, Y1, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMAXSW    Y2, Y1, Y5
+	VPMINSW    Y2, Y1, Y1
+	VPBLENDVB  Y4, Y5, Y1, Y1
+	VPOR       Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x10, SI
+	JZ        under16
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under16:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVD     (DX)(AX*1), X0
+	VMOVD     (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW      Y4, Y3, Y3
+	VPCMPGTW     vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND        Y2, Y0, Y4
+	VPSRAW       $0x0f, Y4, Y4
+	VPMAXSW      Y2, Y0, Y5
+	VPMINSW      Y2, Y0, Y0
+	VPBLENDVB    Y4, Y5, Y0, Y0
+	VPOR         Y3, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+DATA vector_7f807f807f807f80<>+0(SB)/8, $0x7f807f807f807f80
+DATA vector_7f807f807f807f80<>+8(SB)/8, $0x7f807f807f807f80
+DATA vector_7f807f807f807f80<>+16(SB)/8, $0x7f807f807f807f80
+DATA vector_7f807f807f807f80<>+24(SB)/8, $0x7f807f807f807f80
+GLOBL vector_7f807f807f807f80<>(SB), RODATA|NOPTR, $32
+
+// func maxBFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·maxBFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND      Y2, Y0, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMINSW    Y2, Y0, Y5
+	VPMAXSW    Y2, Y0, Y0
+	VPBLENDVB  Y4, Y5, Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND      Y2, Y1, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMINSW    Y2, Y1, Y5
+	VPMAXSW    Y2, Y1, Y1
+	VPBLENDVB  Y4, Y5, Y1, Y1
+	VPOR       Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB     $0x10, SI
+	JZ        under16
+	VMOVDQU   (DX)(AX*1), Y0
+	VMOVDQU   (BX)(AX*1), Y2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under16:
+	TESTB     $0x08, SI
+	JZ        under8
+	VMOVDQU   (DX)(AX*1), X0
+	VMOVDQU   (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, SI
+	JZ        under4
+	VMOVQ     (DX)(AX*1), X0
+	VMOVQ     (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, SI
+	JZ        under2
+	VMOVD     (DX)(AX*1), X0
+	VMOVD     (BX)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTW (DX)(AX*1), X0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW      Y4, Y3, Y3
+	VPCMPGTW     vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND        Y2, Y0, Y4
+	VPSRAW       $0x0f, Y4, Y4
+	VPMINSW      Y2, Y0, Y5
+	VPMAXSW      Y2, Y0, Y0
+	VPBLENDVB    Y4, Y5, Y0, Y0
+	VPOR         Y3, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func meanBFloat16AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·meanBFloat16AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	PREFETCHT0     2048(DX)(AX*1)
+	PREFETCHT0     2048(BX)(AX*1)
+	VBROADCASTI128 (DX)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	VMULPS         vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	VBROADCASTI128 16(DX)(AX*1), Y1
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y1, Y1
+	VBROADCASTI128 16(BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y1, Y1
+	VMULPS         vector_3f0000003f000000<>+0(SB), Y1, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y1, Y1
+	VPADDD         Y3, Y1, Y1
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y1, Y1
+	VPERMQ         $0x08, Y1, Y1
+	VMOVDQU        X1, 16(CX)(AX*1)
+	ADDQ           $0x20, AX
+	SUBQ           $0x10, SI
+	JAE            turn
+
+tail:
+	TESTB          $0x08, SI
+	JZ             under8
+	VBROADCASTI128 (DX)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VBROADCASTI128 (BX)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	VMULPS         vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	ADDQ           $0x10, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVQ   (DX)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVQ   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	VMULPS  vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	VMOVD   (DX)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VMOVD   (BX)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	VMULPS  vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	VPBROADCASTW (DX)(AX*1), X0
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VPBROADCASTW (BX)(AX*1), X2
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	VMULPS       vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VPSRLD       $0x10, Y0, Y3
+	VPAND        vector_100000001<>+0(SB), Y3, Y3
+	VPADDD       vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSHUFB      vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func divideBFloat16AVX2(dst []byte, src []byte, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·divideBFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SSQ   BX, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), BX
+	SHRQ         $0x01, BX
+	SUBQ         $0x10, BX
+	JB           tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*2)
+	VMOVDQU    (DX)(AX*2), Y0
+	VDIVPS     Y6, Y0, Y0
+	VCMPPS     $0x03, Y0, Y0, Y3
+	VBLENDVPS  Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD     $0x10, Y0, Y3
+	VPAND      vector_100000001<>+0(SB), Y3, Y3
+	VPADDD     vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD     Y3, Y0, Y0
+	VPSHUFB    vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ     $0x08, Y0, Y0
+	VMOVDQU    X0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*2), Y1
+	VDIVPS     Y6, Y1, Y1
+	VCMPPS     $0x03, Y1, Y1, Y3
+	VBLENDVPS  Y3, vector_7fc000007fc00000<>+0(SB), Y1, Y1
+	VPSRLD     $0x10, Y1, Y3
+	VPAND      vector_100000001<>+0(SB), Y3, Y3
+	VPADDD     vector_7fff00007fff<>+0(SB), Y1, Y1
+	VPADDD     Y3, Y1, Y1
+	VPSHUFB    vector_f0e0b0a07060302<>+0(SB), Y1, Y1
+	VPERMQ     $0x08, Y1, Y1
+	VMOVDQU    X1, 16(CX)(AX*1)
+	ADDQ       $0x20, AX
+	SUBQ       $0x10, BX
+	JAE        turn
+
+tail:
+	TESTB     $0x08, BL
+	JZ        under8
+	VMOVDQU   (DX)(AX*2), Y0
+	VDIVPS    Y6, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y3
+	VBLENDVPS Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD    $0x10, Y0, Y3
+	VPAND     vector_100000001<>+0(SB), Y3, Y3
+	VPADDD    vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB     $0x04, BL
+	JZ        under4
+	VMOVDQU   (DX)(AX*2), X0
+	VDIVPS    Y6, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y3
+	VBLENDVPS Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD    $0x10, Y0, Y3
+	VPAND     vector_100000001<>+0(SB), Y3, Y3
+	VPADDD    vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB     $0x02, BL
+	JZ        under2
+	VMOVQ     (DX)(AX*2), X0
+	VDIVPS    Y6, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y3
+	VBLENDVPS Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD    $0x10, Y0, Y3
+	VPAND     vector_100000001<>+0(SB), Y3, Y3
+	VPADDD    vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB     $0x01, BL
+	JZ        under1
+	VMOVD     (DX)(AX*2), X0
+	VDIVPS    Y6, Y0, Y0
+	VCMPPS    $0x03, Y0, Y0, Y3
+	VBLENDVPS Y3, vector_7fc000007fc00000<>+0(SB), Y0, Y0
+	VPSRLD    $0x10, Y0, Y3
+	VPAND     vector_100000001<>+0(SB), Y3, Y3
+	VPADDD    vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD    Y3, Y0, Y0
+	VPSHUFB   vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ    $0x08, Y0, Y0
+	VPEXTRW   $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func minAllBFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·minAllBFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input32:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND      Y2, Y0, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMAXSW    Y2, Y0, Y5
+	VPMINSW    Y2, Y0, Y0
+	VPBLENDVB  Y4, Y5, Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND      Y2, Y1, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMAXSW    Y2, Y1, Y5
+	VPMINSW    Y2, Y1, Y1
+	VPBLENDVB  Y4, Y5, Y1, Y1
+	VPOR       Y3, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input32
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input16:
+	MOVQ      (DI), R8
+	VMOVDQU   (R8)(AX*1), Y2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input16
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under16:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ      (DI), R8
+	VMOVDQU   (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input8
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB $0x04, SI
+	JZ    under4
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVD (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVD     (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMAXSW   Y2, Y0, Y5
+	VPMINSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW      Y4, Y3, Y3
+	VPCMPGTW     vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND        Y2, Y0, Y4
+	VPSRAW       $0x0f, Y4, Y4
+	VPMAXSW      Y2, Y0, Y5
+	VPMINSW      Y2, Y0, Y0
+	VPBLENDVB    Y4, Y5, Y0, Y0
+	VPOR         Y3, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func maxAllBFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·maxAllBFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x20, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input32:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND      Y2, Y0, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMINSW    Y2, Y0, Y5
+	VPMAXSW    Y2, Y0, Y0
+	VPBLENDVB  Y4, Y5, Y0, Y0
+	VPOR       Y3, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y1, Y3
+	VPAND      vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW    Y4, Y3, Y3
+	VPCMPGTW   vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND      Y2, Y1, Y4
+	VPSRAW     $0x0f, Y4, Y4
+	VPMINSW    Y2, Y1, Y5
+	VPMAXSW    Y2, Y1, Y1
+	VPBLENDVB  Y4, Y5, Y1, Y1
+	VPOR       Y3, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input32
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x20, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x10, SI
+	JZ      under16
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input16:
+	MOVQ      (DI), R8
+	VMOVDQU   (R8)(AX*1), Y2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input16
+	VMOVDQU   Y0, (CX)(AX*1)
+	ADDQ      $0x20, AX
+
+under16:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ      (DI), R8
+	VMOVDQU   (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input8
+	VMOVDQU   X0, (CX)(AX*1)
+	ADDQ      $0x10, AX
+
+under8:
+	TESTB $0x04, SI
+	JZ    under4
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input4:
+	MOVQ      (DI), R8
+	VMOVQ     (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input4
+	VMOVQ     X0, (CX)(AX*1)
+	ADDQ      $0x08, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVD (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ      (DI), R8
+	VMOVD     (R8)(AX*1), X2
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND     vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW   Y4, Y3, Y3
+	VPCMPGTW  vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND     Y2, Y0, Y4
+	VPSRAW    $0x0f, Y4, Y4
+	VPMINSW   Y2, Y0, Y5
+	VPMAXSW   Y2, Y0, Y0
+	VPBLENDVB Y4, Y5, Y0, Y0
+	VPOR      Y3, Y0, Y0
+	ADDQ      $0x08, DI
+	CMPQ      DI, BX
+	JB        input2
+	VMOVD     X0, (CX)(AX*1)
+	ADDQ      $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y0, Y3
+	VPAND        vector_7fff7fff7fff7fff<>+0(SB), Y2, Y4
+	VPMAXSW      Y4, Y3, Y3
+	VPCMPGTW     vector_7f807f807f807f80<>+0(SB), Y3, Y3
+	VPAND        Y2, Y0, Y4
+	VPSRAW       $0x0f, Y4, Y4
+	VPMINSW      Y2, Y0, Y5
+	VPMAXSW      Y2, Y0, Y0
+	VPBLENDVB    Y4, Y5, Y0, Y0
+	VPOR         Y3, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumAllBFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·sumAllBFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x01, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	MOVQ           (DX), R8
+	PREFETCHT0     2048(R8)(AX*1)
+	VBROADCASTI128 (R8)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VBROADCASTI128 16(R8)(AX*1), Y1
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y1, Y1
+	LEAQ           8(DX), DI
+
+input16:
+	MOVQ           (DI), R8
+	PREFETCHT0     2048(R8)(AX*1)
+	VBROADCASTI128 (R8)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	VBROADCASTI128 16(R8)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y1, Y1
+	ADDQ           $0x08, DI
+	CMPQ           DI, BX
+	JB             input16
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	VPSRLD         $0x10, Y1, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y1, Y1
+	VPADDD         Y3, Y1, Y1
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y1, Y1
+	VPERMQ         $0x08, Y1, Y1
+	VMOVDQU        X1, 16(CX)(AX*1)
+	ADDQ           $0x20, AX
+	SUBQ           $0x10, SI
+	JAE            turn
+
+tail:
+	TESTB          $0x08, SI
+	JZ             under8
+	MOVQ           (DX), R8
+	VBROADCASTI128 (R8)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	LEAQ           8(DX), DI
+
+input8:
+	MOVQ           (DI), R8
+	VBROADCASTI128 (R8)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	ADDQ           $0x08, DI
+	CMPQ           DI, BX
+	JB             input8
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	ADDQ           $0x10, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVQ   (R8)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVQ   (R8)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	MOVQ    (DX), R8
+	VMOVD   (R8)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	LEAQ    8(DX), DI
+
+input2:
+	MOVQ    (DI), R8
+	VMOVD   (R8)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input2
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VPSRLD       $0x10, Y0, Y3
+	VPAND        vector_100000001<>+0(SB), Y3, Y3
+	VPADDD       vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSHUFB      vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllBFloat16AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllBFloat16AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SSQ   SI, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x01, SI
+	SUBQ         $0x10, SI
+	JB           tail
+
+turn:
+	MOVQ           (DX), R8
+	PREFETCHT0     2048(R8)(AX*1)
+	VBROADCASTI128 (R8)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	VBROADCASTI128 16(R8)(AX*1), Y1
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y1, Y1
+	LEAQ           8(DX), DI
+
+input16:
+	MOVQ           (DI), R8
+	PREFETCHT0     2048(R8)(AX*1)
+	VBROADCASTI128 (R8)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	VBROADCASTI128 16(R8)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y1, Y1
+	ADDQ           $0x08, DI
+	CMPQ           DI, BX
+	JB             input16
+	VDIVPS         Y6, Y0, Y0
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	VDIVPS         Y6, Y1, Y1
+	VPSRLD         $0x10, Y1, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y1, Y1
+	VPADDD         Y3, Y1, Y1
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y1, Y1
+	VPERMQ         $0x08, Y1, Y1
+	VMOVDQU        X1, 16(CX)(AX*1)
+	ADDQ           $0x20, AX
+	SUBQ           $0x10, SI
+	JAE            turn
+
+tail:
+	TESTB          $0x08, SI
+	JZ             under8
+	MOVQ           (DX), R8
+	VBROADCASTI128 (R8)(AX*1), Y0
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	LEAQ           8(DX), DI
+
+input8:
+	MOVQ           (DI), R8
+	VBROADCASTI128 (R8)(AX*1), Y2
+	VPSHUFB        vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS         Y2, Y0, Y0
+	ADDQ           $0x08, DI
+	CMPQ           DI, BX
+	JB             input8
+	VDIVPS         Y6, Y0, Y0
+	VPSRLD         $0x10, Y0, Y3
+	VPAND          vector_100000001<>+0(SB), Y3, Y3
+	VPADDD         vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD         Y3, Y0, Y0
+	VPSHUFB        vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ         $0x08, Y0, Y0
+	VMOVDQU        X0, (CX)(AX*1)
+	ADDQ           $0x10, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVQ   (R8)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVQ   (R8)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VDIVPS  Y6, Y0, Y0
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVQ   X0, (CX)(AX*1)
+	ADDQ    $0x08, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	MOVQ    (DX), R8
+	VMOVD   (R8)(AX*1), X0
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	LEAQ    8(DX), DI
+
+input2:
+	MOVQ    (DI), R8
+	VMOVD   (R8)(AX*1), X2
+	VPSHUFB vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input2
+	VDIVPS  Y6, Y0, Y0
+	VPSRLD  $0x10, Y0, Y3
+	VPAND   vector_100000001<>+0(SB), Y3, Y3
+	VPADDD  vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD  Y3, Y0, Y0
+	VPSHUFB vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ  $0x08, Y0, Y0
+	VMOVD   X0, (CX)(AX*1)
+	ADDQ    $0x04, AX
+
+under2:
+	TESTB        $0x01, SI
+	JZ           under1
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X0
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y0, Y0
+	LEAQ         8(DX), DX
+
+input1:
+	MOVQ         (DX), SI
+	VPBROADCASTW (SI)(AX*1), X2
+	VPSHUFB      vector_302808001008080_706808005048080_b0a808009088080_f0e80800d0c8080<>+0(SB), Y2, Y2
+	VADDPS       Y2, Y0, Y0
+	ADDQ         $0x08, DX
+	CMPQ         DX, BX
+	JB           input1
+	VDIVPS       Y6, Y0, Y0
+	VPSRLD       $0x10, Y0, Y3
+	VPAND        vector_100000001<>+0(SB), Y3, Y3
+	VPADDD       vector_7fff00007fff<>+0(SB), Y0, Y0
+	VPADDD       Y3, Y0, Y0
+	VPSHUFB      vector_f0e0b0a07060302<>+0(SB), Y0, Y0
+	VPERMQ       $0x08, Y0, Y0
+	VPEXTRW      $0x00, X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func sumFloat32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sumFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VADDPS  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VADDPS  Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VADDPS  Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VADDPS  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB  $0x02, CL
+	TESTB  $0x02, SI
 	JZ     under2
-	VMOVQ  (BX)(AX*4), X0
-	VMOVQ  (SI)(AX*4), X1
-	VADDPS Y1, Y0, Y0
-	VMOVQ  X0, (DX)(AX*4)
-	ADDQ   $0x02, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VADDPS Y2, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVD  (BX)(AX*4), X0
-	VMOVD  (SI)(AX*4), X1
-	VADDPS Y1, Y0, Y0
-	VMOVD  X0, (DX)(AX*4)
-	ADDQ   $0x01, AX
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VADDPS Y2, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func prodFloat32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·prodFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VMULPS     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VMULPS     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VMULPS  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VMULPS  Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VMULPS  Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VMULPS  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB  $0x02, CL
+	TESTB  $0x02, SI
 	JZ     under2
-	VMOVQ  (BX)(AX*4), X0
-	VMOVQ  (SI)(AX*4), X1
-	VMULPS Y1, Y0, Y0
-	VMOVQ  X0, (DX)(AX*4)
-	ADDQ   $0x02, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VMULPS Y2, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVD  (BX)(AX*4), X0
-	VMOVD  (SI)(AX*4), X1
-	VMULPS Y1, Y0, Y0
-	VMOVD  X0, (DX)(AX*4)
-	ADDQ   $0x01, AX
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VMULPS Y2, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minFloat32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VMINPS  Y0, Y1, Y2
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VMINPS  Y0, Y1, Y2
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VMINPS  Y0, Y1, Y2
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VMINPS  Y0, Y1, Y2
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VMINPS     Y0, Y2, Y3
+	VMINPS     Y2, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VMINPS     Y1, Y2, Y3
+	VMINPS     Y2, Y1, Y1
+	VORPS      Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VMINPS  Y0, Y1, Y2
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VMINPS  Y0, Y2, Y3
+	VMINPS  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VMINPS  Y0, Y1, Y2
-	VMINPS  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VMINPS  Y0, Y2, Y3
+	VMINPS  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB  $0x02, CL
+	TESTB  $0x02, SI
 	JZ     under2
-	VMOVQ  (BX)(AX*4), X0
-	VMOVQ  (SI)(AX*4), X1
-	VMINPS Y0, Y1, Y2
-	VMINPS Y1, Y0, Y0
-	VORPS  Y2, Y0, Y0
-	VMOVQ  X0, (DX)(AX*4)
-	ADDQ   $0x02, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VMINPS Y0, Y2, Y3
+	VMINPS Y2, Y0, Y0
+	VORPS  Y3, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVD  (BX)(AX*4), X0
-	VMOVD  (SI)(AX*4), X1
-	VMINPS Y0, Y1, Y2
-	VMINPS Y1, Y0, Y0
-	VORPS  Y2, Y0, Y0
-	VMOVD  X0, (DX)(AX*4)
-	ADDQ   $0x01, AX
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VMINPS Y0, Y2, Y3
+	VMINPS Y2, Y0, Y0
+	VORPS  Y3, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxFloat32AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maxFloat32AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x02, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000020
-	JB   under32
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VCMPPS  $0x03, Y1, Y0, Y3
-	VMAXPS  Y0, Y1, Y2
-	VMAXPS  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VMOVDQU 32(SI)(AX*4), Y1
-	VCMPPS  $0x03, Y1, Y0, Y3
-	VMAXPS  Y0, Y1, Y2
-	VMAXPS  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VMOVDQU 64(SI)(AX*4), Y1
-	VCMPPS  $0x03, Y1, Y0, Y3
-	VMAXPS  Y0, Y1, Y2
-	VMAXPS  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VMOVDQU 96(SI)(AX*4), Y1
-	VCMPPS  $0x03, Y1, Y0, Y3
-	VMAXPS  Y0, Y1, Y2
-	VMAXPS  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VCMPPS     $0x03, Y2, Y0, Y4
+	VMAXPS     Y0, Y2, Y3
+	VMAXPS     Y2, Y0, Y0
+	VANDPS     Y3, Y0, Y0
+	VORPS      Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VCMPPS     $0x03, Y2, Y1, Y4
+	VMAXPS     Y1, Y2, Y3
+	VMAXPS     Y2, Y1, Y1
+	VANDPS     Y3, Y1, Y1
+	VORPS      Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VMOVDQU (SI)(AX*4), Y1
-	VCMPPS  $0x03, Y1, Y0, Y3
-	VMAXPS  Y0, Y1, Y2
-	VMAXPS  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VCMPPS  $0x03, Y2, Y0, Y4
+	VMAXPS  Y0, Y2, Y3
+	VMAXPS  Y2, Y0, Y0
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, SI
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VMOVDQU (SI)(AX*4), X1
-	VCMPPS  $0x03, Y1, Y0, Y3
-	VMAXPS  Y0, Y1, Y2
-	VMAXPS  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VCMPPS  $0x03, Y2, Y0, Y4
+	VMAXPS  Y0, Y2, Y3
+	VMAXPS  Y2, Y0, Y0
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB  $0x02, CL
+	TESTB  $0x02, SI
 	JZ     under2
-	VMOVQ  (BX)(AX*4), X0
-	VMOVQ  (SI)(AX*4), X1
-	VCMPPS $0x03, Y1, Y0, Y3
-	VMAXPS Y0, Y1, Y2
-	VMAXPS Y1, Y0, Y0
-	VANDPS Y2, Y0, Y0
-	VORPS  Y3, Y0, Y0
-	VMOVQ  X0, (DX)(AX*4)
-	ADDQ   $0x02, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VCMPPS $0x03, Y2, Y0, Y4
+	VMAXPS Y0, Y2, Y3
+	VMAXPS Y2, Y0, Y0
+	VANDPS Y3, Y0, Y0
+	VORPS  Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVD  (BX)(AX*4), X0
-	VMOVD  (SI)(AX*4), X1
-	VCMPPS $0x03, Y1, Y0, Y3
-	VMAXPS Y0, Y1, Y2
-	VMAXPS Y1, Y0, Y0
-	VANDPS Y2, Y0, Y0
-	VORPS  Y3, Y0, Y0
-	VMOVD  X0, (DX)(AX*4)
-	ADDQ   $0x01, AX
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VCMPPS $0x03, Y2, Y0, Y4
+	VMAXPS Y0, Y2, Y3
+	VMAXPS Y2, Y0, Y0
+	VANDPS Y3, Y0, Y0
+	VORPS  Y4, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func meanFloat32AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, MMX+
+TEXT ·meanFloat32AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VMULPS     vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	VMULPS     vector_3f0000003f000000<>+0(SB), Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VADDPS  Y2, Y0, Y0
+	VMULPS  vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VADDPS  Y2, Y0, Y0
+	VMULPS  vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB  $0x02, SI
+	JZ     under2
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VADDPS Y2, Y0, Y0
+	VMULPS vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under2:
+	TESTB  $0x01, SI
+	JZ     under1
+	VMOVD  (DX)(AX*1), X0
+	VMOVD  (BX)(AX*1), X2
+	VADDPS Y2, Y0, Y0
+	VMULPS vector_3f0000003f000000<>+0(SB), Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func divideFloat32AVX2(dst []byte, src []byte, ranks int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·divideFloat32AVX2(SB), NOSPLIT, $0-56
-	MOVQ         dst_base+0(FP), DX
-	MOVQ         src_base+24(FP), BX
-	MOVQ         dst_len+8(FP), CX
-	SHRQ         $0x02, CX
-	XORL         AX, AX
-	MOVQ         ranks+48(FP), SI
-	VCVTSI2SSQ   SI, X4, X4
-	VBROADCASTSS X4, Y4
-	CMPQ         CX, $0x00000020
-	JB           under32
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SSQ   BX, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), BX
+	SHRQ         $0x02, BX
+	SUBQ         $0x10, BX
+	JB           tail
 
-by32:
-	VMOVDQU (BX)(AX*4), Y0
-	VDIVPS  Y4, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	VMOVDQU 32(BX)(AX*4), Y0
-	VDIVPS  Y4, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*4)
-	VMOVDQU 64(BX)(AX*4), Y0
-	VDIVPS  Y4, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*4)
-	VMOVDQU 96(BX)(AX*4), Y0
-	VDIVPS  Y4, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*4)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x00000020, CX
-	CMPQ    CX, $0x00000020
-	JAE     by32
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VDIVPS     Y6, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VDIVPS     Y6, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, BX
+	JAE        turn
 
-under32:
-	CMPQ CX, $0x00000008
-	JB   under8
-
-by8:
-	VMOVDQU (BX)(AX*4), Y0
-	VDIVPS  Y4, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*4)
-	ADDQ    $0x00000008, AX
-	SUBQ    $0x00000008, CX
-	CMPQ    CX, $0x00000008
-	JAE     by8
+tail:
+	TESTB   $0x08, BL
+	JZ      under8
+	VMOVDQU (DX)(AX*1), Y0
+	VDIVPS  Y6, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under8:
-	TESTB   $0x04, CL
+	TESTB   $0x04, BL
 	JZ      under4
-	VMOVDQU (BX)(AX*4), X0
-	VDIVPS  Y4, Y0, Y0
-	VMOVDQU X0, (DX)(AX*4)
-	ADDQ    $0x04, AX
+	VMOVDQU (DX)(AX*1), X0
+	VDIVPS  Y6, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under4:
-	TESTB  $0x02, CL
+	TESTB  $0x02, BL
 	JZ     under2
-	VMOVQ  (BX)(AX*4), X0
-	VDIVPS Y4, Y0, Y0
-	VMOVQ  X0, (DX)(AX*4)
-	ADDQ   $0x02, AX
+	VMOVQ  (DX)(AX*1), X0
+	VDIVPS Y6, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, BL
 	JZ     under1
-	VMOVD  (BX)(AX*4), X0
-	VDIVPS Y4, Y0, Y0
-	VMOVD  X0, (DX)(AX*4)
-	ADDQ   $0x01, AX
+	VMOVD  (DX)(AX*1), X0
+	VDIVPS Y6, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func minAllFloat32AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, MMX+
+TEXT ·minAllFloat32AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VMINPS     Y0, Y2, Y3
+	VMINPS     Y2, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VMINPS     Y1, Y2, Y3
+	VMINPS     Y2, Y1, Y1
+	VORPS      Y3, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VMINPS  Y0, Y2, Y3
+	VMINPS  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input8
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VMINPS  Y0, Y2, Y3
+	VMINPS  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ   (DI), R8
+	VMOVQ  (R8)(AX*1), X2
+	VMINPS Y0, Y2, Y3
+	VMINPS Y2, Y0, Y0
+	VORPS  Y3, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input2
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVD (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVD  (SI)(AX*1), X2
+	VMINPS Y0, Y2, Y3
+	VMINPS Y2, Y0, Y0
+	VORPS  Y3, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VMOVD  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func maxAllFloat32AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, MMX+
+TEXT ·maxAllFloat32AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VCMPPS     $0x03, Y2, Y0, Y4
+	VMAXPS     Y0, Y2, Y3
+	VMAXPS     Y2, Y0, Y0
+	VANDPS     Y3, Y0, Y0
+	VORPS      Y4, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VCMPPS     $0x03, Y2, Y1, Y4
+	VMAXPS     Y1, Y2, Y3
+	VMAXPS     Y2, Y1, Y1
+	VANDPS     Y3, Y1, Y1
+	VORPS      Y4, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VCMPPS  $0x03, Y2, Y0, Y4
+	VMAXPS  Y0, Y2, Y3
+	VMAXPS  Y2, Y0, Y0
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y4, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input8
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VCMPPS  $0x03, Y2, Y0, Y4
+	VMAXPS  Y0, Y2, Y3
+	VMAXPS  Y2, Y0, Y0
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y4, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ   (DI), R8
+	VMOVQ  (R8)(AX*1), X2
+	VCMPPS $0x03, Y2, Y0, Y4
+	VMAXPS Y0, Y2, Y3
+	VMAXPS Y2, Y0, Y0
+	VANDPS Y3, Y0, Y0
+	VORPS  Y4, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input2
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVD (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVD  (SI)(AX*1), X2
+	VCMPPS $0x03, Y2, Y0, Y4
+	VMAXPS Y0, Y2, Y3
+	VMAXPS Y2, Y0, Y0
+	VANDPS Y3, Y0, Y0
+	VORPS  Y4, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VMOVD  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumAllFloat32AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, MMX+
+TEXT ·sumAllFloat32AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x02, SI
+	SUBQ $0x10, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input8
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ   (DI), R8
+	VMOVQ  (R8)(AX*1), X2
+	VADDPS Y2, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input2
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVD (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVD  (SI)(AX*1), X2
+	VADDPS Y2, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VMOVD  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllFloat32AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllFloat32AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SSQ   SI, X6, X6
+	VBROADCASTSS X6, Y6
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x02, SI
+	SUBQ         $0x10, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input16:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VADDPS     Y2, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VADDPS     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input16
+	VDIVPS     Y6, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VDIVPS     Y6, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x10, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x08, SI
+	JZ      under8
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input8:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input8
+	VDIVPS  Y6, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under8:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VADDPS  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VDIVPS  Y6, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under4:
+	TESTB $0x02, SI
+	JZ    under2
+	MOVQ  (DX), R8
+	VMOVQ (R8)(AX*1), X0
+	LEAQ  8(DX), DI
+
+input2:
+	MOVQ   (DI), R8
+	VMOVQ  (R8)(AX*1), X2
+	VADDPS Y2, Y0, Y0
+	ADDQ   $0x08, DI
+	CMPQ   DI, BX
+	JB     input2
+	VDIVPS Y6, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+	ADDQ   $0x08, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVD (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVD  (SI)(AX*1), X2
+	VADDPS Y2, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VDIVPS Y6, Y0, Y0
+	VMOVD  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func sumFloat64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·sumFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VADDPD  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	VMOVDQU 32(BX)(AX*8), Y0
-	VMOVDQU 32(SI)(AX*8), Y1
-	VADDPD  Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*8)
-	VMOVDQU 64(BX)(AX*8), Y0
-	VMOVDQU 64(SI)(AX*8), Y1
-	VADDPD  Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*8)
-	VMOVDQU 96(BX)(AX*8), Y0
-	VMOVDQU 96(SI)(AX*8), Y1
-	VADDPD  Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*8)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VADDPD     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VADDPD     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VADDPD  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	ADDQ    $0x00000004, AX
-	SUBQ    $0x00000004, CX
-	CMPQ    CX, $0x00000004
-	JAE     by4
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VADDPD  Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVDQU (BX)(AX*8), X0
-	VMOVDQU (SI)(AX*8), X1
-	VADDPD  Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*8)
-	ADDQ    $0x02, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VADDPD  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVQ  (BX)(AX*8), X0
-	VMOVQ  (SI)(AX*8), X1
-	VADDPD Y1, Y0, Y0
-	VMOVQ  X0, (DX)(AX*8)
-	ADDQ   $0x01, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VADDPD Y2, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func prodFloat64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·prodFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VMULPD  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	VMOVDQU 32(BX)(AX*8), Y0
-	VMOVDQU 32(SI)(AX*8), Y1
-	VMULPD  Y1, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*8)
-	VMOVDQU 64(BX)(AX*8), Y0
-	VMOVDQU 64(SI)(AX*8), Y1
-	VMULPD  Y1, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*8)
-	VMOVDQU 96(BX)(AX*8), Y0
-	VMOVDQU 96(SI)(AX*8), Y1
-	VMULPD  Y1, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*8)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VMULPD     Y2, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VMULPD     Y2, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VMULPD  Y1, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	ADDQ    $0x00000004, AX
-	SUBQ    $0x00000004, CX
-	CMPQ    CX, $0x00000004
-	JAE     by4
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VMULPD  Y2, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVDQU (BX)(AX*8), X0
-	VMOVDQU (SI)(AX*8), X1
-	VMULPD  Y1, Y0, Y0
-	VMOVDQU X0, (DX)(AX*8)
-	ADDQ    $0x02, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VMULPD  Y2, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVQ  (BX)(AX*8), X0
-	VMOVQ  (SI)(AX*8), X1
-	VMULPD Y1, Y0, Y0
-	VMOVQ  X0, (DX)(AX*8)
-	ADDQ   $0x01, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VMULPD Y2, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func minFloat64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·minFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VMINPD  Y0, Y1, Y2
-	VMINPD  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	VMOVDQU 32(BX)(AX*8), Y0
-	VMOVDQU 32(SI)(AX*8), Y1
-	VMINPD  Y0, Y1, Y2
-	VMINPD  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*8)
-	VMOVDQU 64(BX)(AX*8), Y0
-	VMOVDQU 64(SI)(AX*8), Y1
-	VMINPD  Y0, Y1, Y2
-	VMINPD  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*8)
-	VMOVDQU 96(BX)(AX*8), Y0
-	VMOVDQU 96(SI)(AX*8), Y1
-	VMINPD  Y0, Y1, Y2
-	VMINPD  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*8)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VMINPD     Y0, Y2, Y3
+	VMINPD     Y2, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VMINPD     Y1, Y2, Y3
+	VMINPD     Y2, Y1, Y1
+	VORPS      Y3, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VMINPD  Y0, Y1, Y2
-	VMINPD  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	ADDQ    $0x00000004, AX
-	SUBQ    $0x00000004, CX
-	CMPQ    CX, $0x00000004
-	JAE     by4
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VMINPD  Y0, Y2, Y3
+	VMINPD  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVDQU (BX)(AX*8), X0
-	VMOVDQU (SI)(AX*8), X1
-	VMINPD  Y0, Y1, Y2
-	VMINPD  Y1, Y0, Y0
-	VORPS   Y2, Y0, Y0
-	VMOVDQU X0, (DX)(AX*8)
-	ADDQ    $0x02, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VMINPD  Y0, Y2, Y3
+	VMINPD  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVQ  (BX)(AX*8), X0
-	VMOVQ  (SI)(AX*8), X1
-	VMINPD Y0, Y1, Y2
-	VMINPD Y1, Y0, Y0
-	VORPS  Y2, Y0, Y0
-	VMOVQ  X0, (DX)(AX*8)
-	ADDQ   $0x01, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VMINPD Y0, Y2, Y3
+	VMINPD Y2, Y0, Y0
+	VORPS  Y3, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func maxFloat64AVX2(dst []byte, a []byte, b []byte)
-// Requires: AVX
+// Requires: AVX, MMX+
 TEXT ·maxFloat64AVX2(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), DX
-	MOVQ a_base+24(FP), BX
-	MOVQ b_base+48(FP), SI
-	MOVQ dst_len+8(FP), CX
-	SHRQ $0x03, CX
-	XORL AX, AX
-	CMPQ CX, $0x00000010
-	JB   under16
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
 
-by16:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VCMPPD  $0x03, Y1, Y0, Y3
-	VMAXPD  Y0, Y1, Y2
-	VMAXPD  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	VMOVDQU 32(BX)(AX*8), Y0
-	VMOVDQU 32(SI)(AX*8), Y1
-	VCMPPD  $0x03, Y1, Y0, Y3
-	VMAXPD  Y0, Y1, Y2
-	VMAXPD  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*8)
-	VMOVDQU 64(BX)(AX*8), Y0
-	VMOVDQU 64(SI)(AX*8), Y1
-	VCMPPD  $0x03, Y1, Y0, Y3
-	VMAXPD  Y0, Y1, Y2
-	VMAXPD  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*8)
-	VMOVDQU 96(BX)(AX*8), Y0
-	VMOVDQU 96(SI)(AX*8), Y1
-	VCMPPD  $0x03, Y1, Y0, Y3
-	VMAXPD  Y0, Y1, Y2
-	VMAXPD  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*8)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VCMPPD     $0x03, Y2, Y0, Y4
+	VMAXPD     Y0, Y2, Y3
+	VMAXPD     Y2, Y0, Y0
+	VANDPS     Y3, Y0, Y0
+	VORPS      Y4, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VCMPPD     $0x03, Y2, Y1, Y4
+	VMAXPD     Y1, Y2, Y3
+	VMAXPD     Y2, Y1, Y1
+	VANDPS     Y3, Y1, Y1
+	VORPS      Y4, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU (BX)(AX*8), Y0
-	VMOVDQU (SI)(AX*8), Y1
-	VCMPPD  $0x03, Y1, Y0, Y3
-	VMAXPD  Y0, Y1, Y2
-	VMAXPD  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	ADDQ    $0x00000004, AX
-	SUBQ    $0x00000004, CX
-	CMPQ    CX, $0x00000004
-	JAE     by4
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VCMPPD  $0x03, Y2, Y0, Y4
+	VMAXPD  Y0, Y2, Y3
+	VMAXPD  Y2, Y0, Y0
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y4, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, SI
 	JZ      under2
-	VMOVDQU (BX)(AX*8), X0
-	VMOVDQU (SI)(AX*8), X1
-	VCMPPD  $0x03, Y1, Y0, Y3
-	VMAXPD  Y0, Y1, Y2
-	VMAXPD  Y1, Y0, Y0
-	VANDPS  Y2, Y0, Y0
-	VORPS   Y3, Y0, Y0
-	VMOVDQU X0, (DX)(AX*8)
-	ADDQ    $0x02, AX
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VCMPPD  $0x03, Y2, Y0, Y4
+	VMAXPD  Y0, Y2, Y3
+	VMAXPD  Y2, Y0, Y0
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y4, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, SI
 	JZ     under1
-	VMOVQ  (BX)(AX*8), X0
-	VMOVQ  (SI)(AX*8), X1
-	VCMPPD $0x03, Y1, Y0, Y3
-	VMAXPD Y0, Y1, Y2
-	VMAXPD Y1, Y0, Y0
-	VANDPS Y2, Y0, Y0
-	VORPS  Y3, Y0, Y0
-	VMOVQ  X0, (DX)(AX*8)
-	ADDQ   $0x01, AX
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VCMPPD $0x03, Y2, Y0, Y4
+	VMAXPD Y0, Y2, Y3
+	VMAXPD Y2, Y0, Y0
+	VANDPS Y3, Y0, Y0
+	VORPS  Y4, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func meanFloat64AVX2(dst []byte, a []byte, b []byte)
+// Requires: AVX, MMX+
+TEXT ·meanFloat64AVX2(SB), NOSPLIT, $0-72
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ a_base+24(FP), DX
+	MOVQ b_base+48(FP), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
+
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	PREFETCHT0 2048(BX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VMOVDQU    (BX)(AX*1), Y2
+	VADDPD     Y2, Y0, Y0
+	VMULPD     vector_3fe0000000000000<>+0(SB), Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VMOVDQU    32(BX)(AX*1), Y2
+	VADDPD     Y2, Y1, Y1
+	VMULPD     vector_3fe0000000000000<>+0(SB), Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VMOVDQU (BX)(AX*1), Y2
+	VADDPD  Y2, Y0, Y0
+	VMULPD  vector_3fe0000000000000<>+0(SB), Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	VMOVDQU (DX)(AX*1), X0
+	VMOVDQU (BX)(AX*1), X2
+	VADDPD  Y2, Y0, Y0
+	VMULPD  vector_3fe0000000000000<>+0(SB), Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under2:
+	TESTB  $0x01, SI
+	JZ     under1
+	VMOVQ  (DX)(AX*1), X0
+	VMOVQ  (BX)(AX*1), X2
+	VADDPD Y2, Y0, Y0
+	VMULPD vector_3fe0000000000000<>+0(SB), Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER
 	RET
 
 // func divideFloat64AVX2(dst []byte, src []byte, ranks int)
-// Requires: AVX, AVX2
+// Requires: AVX, AVX2, MMX+
 TEXT ·divideFloat64AVX2(SB), NOSPLIT, $0-56
-	MOVQ         dst_base+0(FP), DX
-	MOVQ         src_base+24(FP), BX
-	MOVQ         dst_len+8(FP), CX
-	SHRQ         $0x03, CX
-	XORL         AX, AX
-	MOVQ         ranks+48(FP), SI
-	VCVTSI2SDQ   SI, X4, X4
-	VBROADCASTSD X4, Y4
-	CMPQ         CX, $0x00000010
-	JB           under16
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         ranks+48(FP), BX
+	VCVTSI2SDQ   BX, X6, X6
+	VBROADCASTSD X6, Y6
+	MOVQ         dst_len+8(FP), BX
+	SHRQ         $0x03, BX
+	SUBQ         $0x08, BX
+	JB           tail
 
-by16:
-	VMOVDQU (BX)(AX*8), Y0
-	VDIVPD  Y4, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	VMOVDQU 32(BX)(AX*8), Y0
-	VDIVPD  Y4, Y0, Y0
-	VMOVDQU Y0, 32(DX)(AX*8)
-	VMOVDQU 64(BX)(AX*8), Y0
-	VDIVPD  Y4, Y0, Y0
-	VMOVDQU Y0, 64(DX)(AX*8)
-	VMOVDQU 96(BX)(AX*8), Y0
-	VDIVPD  Y4, Y0, Y0
-	VMOVDQU Y0, 96(DX)(AX*8)
-	ADDQ    $0x00000010, AX
-	SUBQ    $0x00000010, CX
-	CMPQ    CX, $0x00000010
-	JAE     by16
+turn:
+	PREFETCHT0 2048(DX)(AX*1)
+	VMOVDQU    (DX)(AX*1), Y0
+	VDIVPD     Y6, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    32(DX)(AX*1), Y1
+	VDIVPD     Y6, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, BX
+	JAE        turn
 
-under16:
-	CMPQ CX, $0x00000004
-	JB   under4
-
-by4:
-	VMOVDQU (BX)(AX*8), Y0
-	VDIVPD  Y4, Y0, Y0
-	VMOVDQU Y0, (DX)(AX*8)
-	ADDQ    $0x00000004, AX
-	SUBQ    $0x00000004, CX
-	CMPQ    CX, $0x00000004
-	JAE     by4
+tail:
+	TESTB   $0x04, BL
+	JZ      under4
+	VMOVDQU (DX)(AX*1), Y0
+	VDIVPD  Y6, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
 
 under4:
-	TESTB   $0x02, CL
+	TESTB   $0x02, BL
 	JZ      under2
-	VMOVDQU (BX)(AX*8), X0
-	VDIVPD  Y4, Y0, Y0
-	VMOVDQU X0, (DX)(AX*8)
-	ADDQ    $0x02, AX
+	VMOVDQU (DX)(AX*1), X0
+	VDIVPD  Y6, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
 
 under2:
-	TESTB  $0x01, CL
+	TESTB  $0x01, BL
 	JZ     under1
-	VMOVQ  (BX)(AX*8), X0
-	VDIVPD Y4, Y0, Y0
-	VMOVQ  X0, (DX)(AX*8)
-	ADDQ   $0x01, AX
+	VMOVQ  (DX)(AX*1), X0
+	VDIVPD Y6, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func minAllFloat64AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, MMX+
+TEXT ·minAllFloat64AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input8:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VMINPD     Y0, Y2, Y3
+	VMINPD     Y2, Y0, Y0
+	VORPS      Y3, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VMINPD     Y1, Y2, Y3
+	VMINPD     Y2, Y1, Y1
+	VORPS      Y3, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input8
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VMINPD  Y0, Y2, Y3
+	VMINPD  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input2:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VMINPD  Y0, Y2, Y3
+	VMINPD  Y2, Y0, Y0
+	VORPS   Y3, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input2
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVQ (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVQ  (SI)(AX*1), X2
+	VMINPD Y0, Y2, Y3
+	VMINPD Y2, Y0, Y0
+	VORPS  Y3, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VMOVQ  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func maxAllFloat64AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, MMX+
+TEXT ·maxAllFloat64AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input8:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VCMPPD     $0x03, Y2, Y0, Y4
+	VMAXPD     Y0, Y2, Y3
+	VMAXPD     Y2, Y0, Y0
+	VANDPS     Y3, Y0, Y0
+	VORPS      Y4, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VCMPPD     $0x03, Y2, Y1, Y4
+	VMAXPD     Y1, Y2, Y3
+	VMAXPD     Y2, Y1, Y1
+	VANDPS     Y3, Y1, Y1
+	VORPS      Y4, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input8
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VCMPPD  $0x03, Y2, Y0, Y4
+	VMAXPD  Y0, Y2, Y3
+	VMAXPD  Y2, Y0, Y0
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y4, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input2:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VCMPPD  $0x03, Y2, Y0, Y4
+	VMAXPD  Y0, Y2, Y3
+	VMAXPD  Y2, Y0, Y0
+	VANDPS  Y3, Y0, Y0
+	VORPS   Y4, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input2
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVQ (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVQ  (SI)(AX*1), X2
+	VCMPPD $0x03, Y2, Y0, Y4
+	VMAXPD Y0, Y2, Y3
+	VMAXPD Y2, Y0, Y0
+	VANDPS Y3, Y0, Y0
+	VORPS  Y4, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VMOVQ  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func sumAllFloat64AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, MMX+
+TEXT ·sumAllFloat64AVX2(SB), NOSPLIT, $0-56
+	XORQ AX, AX
+	MOVQ dst_base+0(FP), CX
+	MOVQ inputs_base+24(FP), DX
+	MOVQ inputs_len+32(FP), BX
+	LEAQ (DX)(BX*8), BX
+	MOVQ dst_len+8(FP), SI
+	SHRQ $0x03, SI
+	SUBQ $0x08, SI
+	JB   tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input8:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VADDPD     Y2, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VADDPD     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input8
+	VMOVDQU    Y0, (CX)(AX*1)
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VADDPD  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input2:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VADDPD  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input2
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVQ (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVQ  (SI)(AX*1), X2
+	VADDPD Y2, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VMOVQ  X0, (CX)(AX*1)
+
+under1:
+	VZEROUPPER
+	RET
+
+// func avgAllFloat64AVX2(dst []byte, inputs []uintptr, ranks int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·avgAllFloat64AVX2(SB), NOSPLIT, $0-56
+	XORQ         AX, AX
+	MOVQ         dst_base+0(FP), CX
+	MOVQ         inputs_base+24(FP), DX
+	MOVQ         inputs_len+32(FP), BX
+	LEAQ         (DX)(BX*8), BX
+	MOVQ         ranks+48(FP), SI
+	VCVTSI2SDQ   SI, X6, X6
+	VBROADCASTSD X6, Y6
+	MOVQ         dst_len+8(FP), SI
+	SHRQ         $0x03, SI
+	SUBQ         $0x08, SI
+	JB           tail
+
+turn:
+	MOVQ       (DX), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y0
+	VMOVDQU    32(R8)(AX*1), Y1
+	LEAQ       8(DX), DI
+
+input8:
+	MOVQ       (DI), R8
+	PREFETCHT0 2048(R8)(AX*1)
+	VMOVDQU    (R8)(AX*1), Y2
+	VADDPD     Y2, Y0, Y0
+	VMOVDQU    32(R8)(AX*1), Y2
+	VADDPD     Y2, Y1, Y1
+	ADDQ       $0x08, DI
+	CMPQ       DI, BX
+	JB         input8
+	VDIVPD     Y6, Y0, Y0
+	VMOVDQU    Y0, (CX)(AX*1)
+	VDIVPD     Y6, Y1, Y1
+	VMOVDQU    Y1, 32(CX)(AX*1)
+	ADDQ       $0x40, AX
+	SUBQ       $0x08, SI
+	JAE        turn
+
+tail:
+	TESTB   $0x04, SI
+	JZ      under4
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), Y0
+	LEAQ    8(DX), DI
+
+input4:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), Y2
+	VADDPD  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input4
+	VDIVPD  Y6, Y0, Y0
+	VMOVDQU Y0, (CX)(AX*1)
+	ADDQ    $0x20, AX
+
+under4:
+	TESTB   $0x02, SI
+	JZ      under2
+	MOVQ    (DX), R8
+	VMOVDQU (R8)(AX*1), X0
+	LEAQ    8(DX), DI
+
+input2:
+	MOVQ    (DI), R8
+	VMOVDQU (R8)(AX*1), X2
+	VADDPD  Y2, Y0, Y0
+	ADDQ    $0x08, DI
+	CMPQ    DI, BX
+	JB      input2
+	VDIVPD  Y6, Y0, Y0
+	VMOVDQU X0, (CX)(AX*1)
+	ADDQ    $0x10, AX
+
+under2:
+	TESTB $0x01, SI
+	JZ    under1
+	MOVQ  (DX), SI
+	VMOVQ (SI)(AX*1), X0
+	LEAQ  8(DX), DX
+
+input1:
+	MOVQ   (DX), SI
+	VMOVQ  (SI)(AX*1), X2
+	VADDPD Y2, Y0, Y0
+	ADDQ   $0x08, DX
+	CMPQ   DX, BX
+	JB     input1
+	VDIVPD Y6, Y0, Y0
+	VMOVQ  X0, (CX)(AX*1)
 
 under1:
 	VZEROUPPER

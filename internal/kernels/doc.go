@@ -15,10 +15,11 @@
 // +0. Any nonzero bool is true, and every bool result is 0 or 1.
 //
 // Each reduction has a pure-Go form. On amd64 with AVX2 and F16C, generated
-// assembly replaces it. On arm64, NEON assembly replaces float arithmetic other
-// than complex products, and min and max of float32 and float64; it has run
-// only under emulation. The build tag purego turns both off. All forms agree
-// bit for bit, NaN payloads aside.
+// assembly replaces it, and folds up to 16 operands in one pass for sums,
+// averages, and the min and max of floats. On arm64, NEON assembly replaces
+// float arithmetic other than complex products, and min and max of float32 and
+// float64; it has run only under emulation. The build tag purego turns both
+// off. All forms agree bit for bit, NaN payloads aside.
 package kernels
 
 //go:generate go run -C asm . -pkg kernels -out ../avx2_amd64.s -stubs ../avx2_amd64.go

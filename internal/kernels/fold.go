@@ -1,10 +1,17 @@
 package kernels
 
-import "fmt"
+import (
+	"fmt"
+	"runtime"
+	"unsafe"
+)
 
 // maxCallBytes bounds one kernel call, since assembly cannot be preempted.
 // It is some tens of microseconds of work.
 const maxCallBytes = 512 << 10
+
+// maxFusedBytes keeps a fused call from reading more than a call on a pair.
+const maxFusedBytes = 2 * maxCallBytes / maxFused
 
 // Operand is one input of a reduction.
 type Operand struct {
@@ -21,15 +28,13 @@ type Operand struct {
 // same width, and must not overlap one otherwise. An operand of another length
 // is a bug in the caller, and panics before anything is written.
 func (r *Reduction) Combine(dst []byte, operands []Operand, s *Scratch) {
-	if r.isPair(dst, operands) && !r.widens() {
-		r.runPair(r.merge, dst, operands)
-		return
-	}
-	count := r.count(dst, r.partialSize, operands)
-	acc := s.room(r.partialSize)
-	for start, step := 0, len(acc)/r.partialSize; start < count; start += step {
-		t := tile{start, min(start+step, count)}
-		r.foldTile(t.of(dst, r.partialSize), operands, t, acc)
+	switch {
+	case !r.widens() && r.isPair(dst, operands):
+		r.runPair(r.merge, dst, operands[0].Data, operands[1].Data)
+	case r.combineAll != nil && r.listInputs(dst, operands, s):
+		r.combineAll.run(dst, operands, 0, s)
+	default:
+		r.inTiles(nil, dst, r.partialSize, operands, 0, s)
 	}
 }
 
@@ -39,44 +44,91 @@ func (r *Reduction) Combine(dst []byte, operands []Operand, s *Scratch) {
 // Only an average uses ranks, which must then be positive. An integer average
 // is exact, truncated toward zero, for up to 65,536 ranks.
 func (r *Reduction) Finish(dst []byte, operands []Operand, ranks int, s *Scratch) {
-	if r.pair != nil && r.isPair(dst, operands) {
-		if len(dst) <= maxCallBytes {
-			r.pair(dst, operands[0].Data, operands[1].Data)
+	pair := r.pair
+	if ranks == 2 && r.mean != nil {
+		pair = r.mean
+	}
+	switch {
+	case pair != nil && r.isPair(dst, operands):
+		if a, b := operands[0].Data, operands[1].Data; len(dst) <= maxCallBytes {
+			pair(dst, a, b)
 		} else {
-			r.runPair(r.pair, dst, operands)
+			r.runPair(pair, dst, a, b)
 		}
-		return
-	}
-	if r.finish == nil {
-		r.Combine(dst, operands, s)
-		return
-	}
-	count := r.count(dst, r.elemSize, operands)
-	acc := s.room(r.partialSize)
-	for start, step := 0, len(acc)/r.partialSize; start < count; start += step {
-		t := tile{start, min(start+step, count)}
-		partial := acc[:t.count()*r.partialSize]
-		r.foldTile(partial, operands, t, acc)
-		r.finish(t.of(dst, r.elemSize), partial, ranks)
+	case r.finishAll != nil && r.listInputs(dst, operands, s):
+		r.finishAll.run(dst, operands, ranks, s)
+	default:
+		r.inTiles(r.finish, dst, r.elemSize, operands, ranks, s)
 	}
 }
 
 // isPair reports whether the operands are two runs of elements as long as a
 // nonempty dst, which one kernel can reduce with no scratch memory.
 func (r *Reduction) isPair(dst []byte, operands []Operand) bool {
-	if len(operands) != 2 || len(dst) == 0 {
+	return len(operands) == 2 && len(dst) > 0 && r.matches(&operands[0], dst) && r.matches(&operands[1], dst)
+}
+
+// listInputs puts the operands' addresses in s, and reports whether a fused
+// kernel can take them.
+func (r *Reduction) listInputs(dst []byte, operands []Operand, s *Scratch) bool {
+	// Only built-in types are fused, and their sizes are powers of two.
+	if len(operands) < 2 || len(operands) > maxFused || len(dst)&(r.elemSize-1) != 0 {
 		return false
 	}
-	a, b := &operands[0], &operands[1]
-	return len(a.Data) == len(dst) && len(b.Data) == len(dst) && (!r.widens() || !a.Partial && !b.Partial)
+	for i := range operands {
+		o := &operands[i]
+		if !r.matches(o, dst) {
+			return false
+		}
+		// The data cannot move: it escapes to other kernels, so it is on no stack.
+		s.inputs[i] = uintptr(unsafe.Pointer(unsafe.SliceData(o.Data)))
+	}
+	return true
+}
+
+// run applies k to the operands listed in s, in calls of bounded length.
+func (k fusedKernel) run(dst []byte, operands []Operand, ranks int, s *Scratch) {
+	inputs := s.inputs[:len(operands)]
+	for ; len(dst) > maxFusedBytes; dst = dst[maxFusedBytes:] {
+		k.callPreemptibly(dst[:maxFusedBytes], inputs, ranks)
+		for i := range inputs {
+			inputs[i] += maxFusedBytes
+		}
+	}
+	k(dst, inputs, ranks)
+	runtime.KeepAlive(operands)
+}
+
+// matches reports whether o is a run of elements as long as dst.
+func (r *Reduction) matches(o *Operand, dst []byte) bool {
+	return len(o.Data) == len(dst) && (!o.Partial || !r.widens())
+}
+
+// inTiles reduces any operands into values of size bytes, through a running
+// result in s. With no finish, it stores that result as it is.
+func (r *Reduction) inTiles(finish finishKernel, dst []byte, size int, operands []Operand, ranks int, s *Scratch) {
+	count, acc := r.count(dst, size, operands), s.room(r.partialSize)
+	step := count
+	if count*r.partialSize > len(acc) {
+		step = len(acc) / r.partialSize
+	}
+	for start := 0; start < count; start += step {
+		t := tile{start, min(start+step, count)}
+		if finish == nil {
+			r.foldTile(t.of(dst, size), operands, t, acc)
+			continue
+		}
+		partial := acc[:t.count()*r.partialSize]
+		r.foldTile(partial, operands, t, acc)
+		finish(t.of(dst, size), partial, ranks)
+	}
 }
 
 // runPair applies k to two operands in calls of bounded length.
-func (r *Reduction) runPair(k binaryKernel, dst []byte, operands []Operand) {
-	a, b := operands[0].Data, operands[1].Data
+func (r *Reduction) runPair(k binaryKernel, dst, a, b []byte) {
 	for len(dst) > max(maxCallBytes, r.elemSize) {
 		n := max(maxCallBytes/r.elemSize, 1) * r.elemSize
-		callPreemptibly(k, dst[:n], a[:n], b[:n])
+		k.callPreemptibly(dst[:n], a[:n], b[:n])
 		dst, a, b = dst[n:], a[n:], b[n:]
 	}
 	k(dst, a, b)
@@ -86,7 +138,10 @@ func (r *Reduction) runPair(k binaryKernel, dst []byte, operands []Operand) {
 // goroutine. Neither an assembly kernel nor its wrapper has one.
 //
 //go:noinline
-func callPreemptibly(k binaryKernel, dst, a, b []byte) { k(dst, a, b) }
+func (k binaryKernel) callPreemptibly(dst, a, b []byte) { k(dst, a, b) }
+
+//go:noinline
+func (k fusedKernel) callPreemptibly(dst []byte, inputs []uintptr, ranks int) { k(dst, inputs, ranks) }
 
 // tile is the range of element indices [start, end).
 type tile struct{ start, end int }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 )
 
@@ -90,7 +91,7 @@ func (c foldCase) run(count, alias int, result Type, want []byte, call func([]by
 
 func TestShortLengths(t *testing.T) {
 	eachPair(t, func(t *testing.T, typ Type, op Op, rng *rand.Rand) {
-		for _, shape := range []string{"e", "p", "ee", "ep", "pe", "pp", "epee"} {
+		for _, shape := range []string{"e", "p", "ee", "ep", "pe", "pp", "eee", "epee"} {
 			c := newFoldCase(rng, typ, op, shape)
 			for _, s := range subjects(typ, op) {
 				for count := range 131 {
@@ -114,11 +115,21 @@ func TestTileBoundaries(t *testing.T) {
 func TestCallBoundaries(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 2))
 	for _, typ := range []Type{Uint8, BFloat16, Float32} {
-		c, span := newFoldCase(rng, typ, Sum, "ee"), maxCallBytes/typ.Size()
-		for _, count := range []int{span, span + 1, 2*span + 37} {
-			c.check(t, subjects(typ, Sum)[1], count, 1)
+		for shape, limit := range map[string]int{"ee": maxCallBytes, "eee": maxFusedBytes} {
+			c, span := newFoldCase(rng, typ, Sum, shape), limit/typ.Size()
+			for _, count := range []int{span, span + 1, 2*span + 37} {
+				c.check(t, subjects(typ, Sum)[1], count, 1)
+			}
 		}
 	}
+}
+
+func TestManyOperands(t *testing.T) {
+	eachPair(t, func(t *testing.T, typ Type, op Op, rng *rand.Rand) {
+		for _, n := range []int{7, maxFused, maxFused + 1} {
+			newFoldCase(rng, typ, op, strings.Repeat("e", n)).check(t, subjects(typ, op)[1], period, n-1)
+		}
+	})
 }
 
 func TestDstMayBeAnyOperand(t *testing.T) {
@@ -142,6 +153,7 @@ func TestNoAllocation(t *testing.T) {
 			r, _ := For(typ, op)
 			r.Combine(partial, []Operand{{Data: data}, {Data: data}}, &scratch)
 			r.Finish(data, []Operand{{Data: data}, {Data: data}}, 2, &scratch)
+			r.Finish(data, []Operand{{Data: data}, {Data: data}, {Data: data}}, 3, &scratch)
 			r.Finish(data, []Operand{{Data: data}, {Data: partial, Partial: true}, {Data: data}}, 4, &scratch)
 		}); n != 0 {
 			t.Errorf("%v allocations", n)
@@ -155,6 +167,7 @@ func TestWrongLengthsPanicBeforeWriting(t *testing.T) {
 		"no operands":    nil,
 		"short second":   elementOperands(ones(8), ones(8)[:6]),
 		"long third":     elementOperands(ones(8), ones(8), ones(10)),
+		"short third":    elementOperands(ones(8), ones(8), ones(6)),
 		"narrow partial": {{Data: ones(8)}, {Data: ones(8), Partial: true}},
 	} {
 		t.Run(name, func(t *testing.T) {

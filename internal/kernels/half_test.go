@@ -73,5 +73,6 @@ func TestReducingEveryHalf(t *testing.T) {
 		for op := Sum; op <= Avg; op++ {
 			checkAgainstReference(t, f.typ, op, 3, halves, others)
 		}
+		checkAgainstReference(t, f.typ, Avg, 2, halves, others)
 	}
 }

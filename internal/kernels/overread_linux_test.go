@@ -25,7 +25,7 @@ func TestNoReadPastTheEnd(t *testing.T) {
 		for count := range 131 {
 			e := Operand{Data: memory[page-count*typ.Size() : page]}
 			p := Operand{Data: memory[page-count*r.PartialSize() : page], Partial: true}
-			for _, operands := range [][]Operand{{e, e}, {p, e}, {p, p}} {
+			for _, operands := range [][]Operand{{e}, {e, e}, {p, e}, {p, p}, {e, e, e}} {
 				r.Finish(dst[:len(e.Data)], operands, 2, &scratch)
 			}
 		}

@@ -8,6 +8,8 @@ type (
 	binaryKernel func(dst, a, b []byte)
 	unaryKernel  func(dst, src []byte)
 	finishKernel func(dst, src []byte, ranks int)
+	// A fusedKernel folds two or more inputs, each as long as dst, in one pass.
+	fusedKernel func(dst []byte, inputs []uintptr, ranks int)
 )
 
 // Reduction is one operator on one element type. It is immutable, so
@@ -20,7 +22,12 @@ type Reduction struct {
 	merge  binaryKernel // partial = partial op partial
 	absorb binaryKernel // partial = partial op element
 	finish finishKernel // element = partial; nil if they are the same
-	pair   binaryKernel // element = element op element, finished; nil if no kernel does it all
+
+	// These take elements only, skip the scratch tile, and may each be nil.
+	pair       binaryKernel // element = element op element, finished
+	mean       binaryKernel // pair, for an average over two ranks
+	combineAll fusedKernel  // only where a partial is an element
+	finishAll  fusedKernel
 }
 
 // For returns the reduction of t by op, or an error if the pair has no meaning.

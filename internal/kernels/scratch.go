@@ -17,6 +17,9 @@ type Scratch struct {
 	tile [tileBytes + cacheLine]byte
 	// oversize stands in for tile when one custom element does not fit there.
 	oversize []byte
+	// inputs holds addresses for a fusedKernel. Given the operands themselves, an
+	// indirect call would move the caller's list of them to the heap.
+	inputs [maxFused]uintptr
 }
 
 // room returns space for at least one value of size bytes.

@@ -15,11 +15,6 @@ type format struct {
 
 func plain(size int) format { return format{size: size, lane: size} }
 
-// extended is a format that one instruction loads into wider lanes.
-func extended(size, lane int, convert instruction) format {
-	return format{size: size, lane: lane, expand: func(from Op, into VecPhysical) { convert(from, into) }}
-}
-
 var float16 = format{
 	size: 2, lane: 4,
 	expand: func(from Op, into VecPhysical) { VCVTPH2PS(from, into) },
@@ -29,25 +24,98 @@ var float16 = format{
 	},
 }
 
+// bfloat16 must store only what was computed from bfloat16s. The low half of
+// such a NaN is zero, so rounding leaves it a NaN.
 var bfloat16 = format{
 	size: 2, lane: 4,
 	expand: func(from Op, into VecPhysical) {
-		VPMOVZXWD(from, into)
-		VPSLLD(U8(16), into, into)
+		if IsMem(from) {
+			VBROADCASTI128(from, into)
+		}
+		VPSHUFB(constant(0x0302_8080_0100_8080, 0x0706_8080_0504_8080, 0x0b0a_8080_0908_8080, 0x0f0e_8080_0d0c_8080), into, into)
 	},
 	pack: func() {
 		// Add just under half a unit, and one more if the kept part is odd.
 		VPSRLD(U8(16), left, temp1)
-		VPAND(splat(0x0000_0001_0000_0001), temp1, temp1)
-		VPADDD(splat(0x0000_7fff_0000_7fff), temp1, temp1)
-		// Rounding could carry a NaN away, so its lane is set to all ones.
-		VCMPPS(unordered, left, left, temp2)
+		VPAND(repeat(4, 1), temp1, temp1)
+		VPADDD(repeat(4, 0x7fff), left, left)
 		VPADDD(temp1, left, left)
-		VPOR(temp2, left, left)
-		VPSRLD(U8(16), left, left)
-		VEXTRACTI128(U8(1), left, temp1.AsX())
-		VPACKUSDW(temp1.AsX(), left.AsX(), left.AsX())
+		gather(2, 4, 2)
 	},
+}
+
+// anyBFloat16 stores any float32. Rounding could carry its NaN away.
+var anyBFloat16 = format{
+	size: 2, lane: 4,
+	pack: func() {
+		VCMPPS(unordered, left, left, temp1)
+		VBLENDVPS(temp1, repeat(4, 0x7fc0_0000), left, left)
+		bfloat16.pack()
+	},
+}
+
+// extended is an integer that one instruction loads into wider lanes.
+func extended(size, lane int, convert instruction) format {
+	return format{
+		size: size, lane: lane,
+		expand: func(from Op, into VecPhysical) { convert(from, into) },
+		pack:   func() { gather(size, lane, 0) },
+	}
+}
+
+// gather packs size bytes from offset in each of left's lanes.
+func gather(size, lane, offset int) {
+	const half = vectorBytes / 2
+	kept := half / lane * size
+	if size < 8 {
+		var order uint64
+		for i := range kept {
+			order |= uint64(i/size*lane+offset+i%size) << (8 * i)
+		}
+		VPSHUFB(constant(order), left, left)
+	}
+	if kept == 8 {
+		VPERMQ(U8(0b10_00), left, left)
+	} else {
+		VEXTRACTI128(U8(1), left, temp1.AsX())
+		VPUNPCKLDQ(temp1.AsX(), left.AsX(), left.AsX())
+	}
+}
+
+// A sum of 64-bit integers is held as two words that stand for low + high<<32,
+// of which high is signed. They have room to be added without carries.
+var (
+	splitUint64 = extended(8, 16, VPMOVZXDQ)
+	splitInt64  = extended(8, 16, func(ops ...Op) {
+		VPMOVSXDQ(ops...)
+		VPAND(constant(1<<32-1, 1<<64-1), ops[1], ops[1])
+	})
+	// splitInt128 reads 96 bits, of which a sum needs 81.
+	splitInt128 = format{
+		size: 16, lane: 16,
+		expand: func(from Op, into VecPhysical) {
+			if IsMem(from) {
+				VMOVDQU(from, into)
+			}
+			VPSHUFB(constant(0x8080_8080_0302_0100, 0x0b0a_0908_0706_0504), into, into)
+		},
+		pack: func() {
+			VPSRLQ(U8(32), left, temp1)
+			VPSLLDQ(U8(8), temp1, temp1)
+			VPADDQ(temp1, left, left)
+			VPSRAD(U8(31), left, temp1)
+			VPSHUFD(U8(0b11_10_00), left, left)
+			VPBLENDD(U8(0b1000_1000), temp1, left, left)
+		},
+	}
+)
+
+// partial returns the format of f's partial results.
+func (f format) partial() format {
+	if f.lane == splitInt128.lane {
+		return splitInt128
+	}
+	return plain(f.lane)
 }
 
 // load reads exactly count elements.

@@ -11,17 +11,32 @@ import (
 // unordered is the comparison that holds if either side is NaN.
 const unordered = U8(3)
 
-var splats = map[uint64]Mem{}
+// swapPairs makes VPERMILPD exchange neighbouring lanes.
+const swapPairs = U8(0b0101)
 
-// splat returns a read-only vector that repeats word.
-func splat(word uint64) Mem {
-	if _, ok := splats[word]; !ok {
-		splats[word] = GLOBL(fmt.Sprintf("splat%016x", word), RODATA|NOPTR)
-		for offset := 0; offset < vectorBytes; offset += 8 {
-			DATA(offset, U64(word))
+var constants = map[string]Mem{}
+
+// constant returns a read-only vector that repeats words.
+func constant(words ...uint64) Mem {
+	name := "vector"
+	for _, word := range words {
+		name += fmt.Sprintf("_%x", word)
+	}
+	if _, ok := constants[name]; !ok {
+		constants[name] = GLOBL(name, RODATA|NOPTR)
+		for i := range vectorBytes / 8 {
+			DATA(8*i, U64(words[i%len(words)]))
 		}
 	}
-	return splats[word]
+	return constants[name]
+}
+
+// repeat returns a constant with value in every lane of size bytes.
+func repeat(size int, value uint64) Mem {
+	for ; size < 8; size *= 2 {
+		value |= value << (8 * size)
+	}
+	return constant(value)
 }
 
 // apply makes an operator of one instruction. avo's emitters come in two shapes.
@@ -35,7 +50,7 @@ func apply[I instruction | func(a, b, c Op)](emit I) func() {
 // onTruth applies a bitwise instruction to bytes clamped to 0 or 1.
 func onTruth(emit func(a, b, c Op)) func() {
 	return func() {
-		ones := splat(0x0101_0101_0101_0101)
+		ones := repeat(1, 1)
 		VPMINUB(ones, left, left)
 		VPMINUB(ones, right, right)
 		emit(right, left, left)
@@ -45,7 +60,7 @@ func onTruth(emit func(a, b, c Op)) func() {
 // mul8 multiplies the odd and the even bytes as words, since AVX2 has no
 // multiplication of bytes.
 func mul8() {
-	even := splat(0x00ff_00ff_00ff_00ff)
+	even := repeat(2, 0xff)
 	VPSRLW(U8(8), left, temp1)
 	VPSRLW(U8(8), right, temp2)
 	VPMULLW(temp2, temp1, temp1)
@@ -71,32 +86,35 @@ func mul64() {
 func signedAbove(a, b VecPhysical) { VPCMPGTQ(b, a, temp1) }
 
 func unsignedAbove(a, b VecPhysical) {
-	sign := splat(1 << 63)
+	sign := constant(1 << 63)
 	VPXOR(sign, a, temp1)
 	VPXOR(sign, b, temp2)
 	signedAbove(temp1, temp2)
 }
 
-// pick64 takes right in the lanes where a is above b.
-func pick64(above func(a, b VecPhysical), a, b VecPhysical) func() {
+// min64 and max64 take right in the lanes where it wins.
+func min64(above func(a, b VecPhysical)) func() {
 	return func() {
-		above(a, b)
+		above(left, right)
 		VBLENDVPD(temp1, right, left, left)
 	}
 }
 
-func min64(above func(a, b VecPhysical)) func() { return pick64(above, left, right) }
-func max64(above func(a, b VecPhysical)) func() { return pick64(above, right, left) }
+func max64(above func(a, b VecPhysical)) func() {
+	return min64(func(a, b VecPhysical) { above(b, a) })
+}
 
 // floatOps holds the instructions of one precision.
-type floatOps struct{ add, mul, div, min, max, compare instruction }
+type floatOps struct {
+	add, mul, min, max, compare instruction
+	half                        func() Mem
+	division
+}
 
 var (
-	single = floatOps{VADDPS, VMULPS, VDIVPS, VMINPS, VMAXPS, VCMPPS}
-	double = floatOps{VADDPD, VMULPD, VDIVPD, VMINPD, VMAXPD, VCMPPD}
+	single = floatOps{VADDPS, VMULPS, VMINPS, VMAXPS, VCMPPS, func() Mem { return singles(0.5) }, overSingle}
+	double = floatOps{VADDPD, VMULPD, VMINPD, VMAXPD, VCMPPD, func() Mem { return doubles(0.5) }, overDouble}
 )
-
-func (f floatOps) divide() { f.div(divisor, left, left) }
 
 // least runs the instruction both ways round, because on a NaN or two zeros it
 // just returns its second operand. Or keeps a NaN, and the sign of -0.
@@ -113,4 +131,41 @@ func (f floatOps) greatest() {
 	f.max(right, left, left)
 	VANDPS(temp1, left, left)
 	VORPS(temp2, left, left)
+}
+
+// pickHalf is the min or max of the 16-bit float whose infinity is inf. Bit
+// patterns order as integers do, but in reverse if both are negative.
+func pickHalf(inf uint64, pick, reverse instruction) func() {
+	return func() {
+		magnitude := repeat(2, 0x7fff)
+		VPAND(magnitude, left, temp1)
+		VPAND(magnitude, right, temp2)
+		VPMAXSW(temp2, temp1, temp1)
+		VPCMPGTW(repeat(2, inf), temp1, temp1)
+		VPAND(right, left, temp2)
+		VPSRAW(U8(15), temp2, temp2)
+		reverse(right, left, temp3)
+		pick(right, left, left)
+		VPBLENDVB(temp2, temp3, left, left)
+		VPOR(temp1, left, left) // All ones is a NaN.
+	}
+}
+
+// mulComplex64 and mulComplex128 round all four products, as pure Go does.
+func mulComplex64() {
+	VMOVSHDUP(left, temp1)
+	VMOVSLDUP(left, left)
+	VPERMILPS(U8(0b10_11_00_01), right, temp2)
+	VMULPS(temp2, temp1, temp1)
+	VMULPS(right, left, left)
+	VADDSUBPS(temp1, left, left)
+}
+
+func mulComplex128() {
+	VPERMILPD(U8(0b1111), left, temp1)
+	VMOVDDUP(left, left)
+	VPERMILPD(swapPairs, right, temp2)
+	VMULPD(temp2, temp1, temp1)
+	VMULPD(right, left, left)
+	VADDSUBPD(temp1, left, left)
 }
