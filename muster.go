@@ -93,12 +93,15 @@ func join(ctx context.Context, config Config) (*Group, error) {
 	return g, err
 }
 
-var errNoContext = fmt.Errorf("%w: the context is nil", ErrInvalid)
+var (
+	errNoContext = fmt.Errorf("%w: the context is nil", ErrInvalid)
+	errNoGroup   = fmt.Errorf("%w: the group is nil, or did not come from Join", ErrInvalid)
+)
 
 func (g *Group) check(ctx context.Context) error {
 	switch {
 	case g == nil || g.actor == nil:
-		return fmt.Errorf("%w: the group is nil, or did not come from Join", ErrInvalid)
+		return errNoGroup
 	case ctx == nil:
 		return errNoContext
 	}

@@ -38,8 +38,8 @@ func (r request) uneven(counts []int) request {
 
 // send gives the request to the group's actor, and waits for the reply.
 func (r request) send(ctx context.Context, g *Group, options []Option) error {
-	if err := g.check(context.Background()); err != nil {
-		return err
+	if g == nil || g.actor == nil {
+		return errNoGroup
 	}
 	for _, option := range options {
 		if option != nil {

@@ -137,17 +137,19 @@ const flightLength = 1024
 // flightRecord holds a group's last calls, to answer peers that are behind.
 type flightRecord struct {
 	records []record
+	counts  [][]int // memory for each record's counts
 	total   int
 }
 
 func (f *flightRecord) add(r *record) {
 	if len(f.records) < flightLength {
-		f.records = append(f.records, record{})
+		f.records, f.counts = append(f.records, record{}), append(f.counts, nil)
 	}
-	slot := &f.records[f.total%flightLength]
-	counts := append(slot.counts[:0], r.counts...)
-	*slot = *r
-	slot.counts = counts
+	at := uint(f.total) % flightLength
+	if f.records[at] = *r; len(r.counts) > 0 {
+		f.counts[at] = append(f.counts[at][:0], r.counts...)
+		f.records[at].counts = f.counts[at]
+	}
 	f.total++
 }
 

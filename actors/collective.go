@@ -1,14 +1,11 @@
 package actors
 
 import (
-	"math/bits"
-	"slices"
 	"sync/atomic"
 
 	"github.com/asynkron/protoactor-go/actor"
 
 	"github.com/muster/muster/internal/env"
-	"github.com/muster/muster/internal/fifo"
 	"github.com/muster/muster/internal/kernels"
 	"github.com/muster/muster/messages"
 )
@@ -29,16 +26,11 @@ type collective struct {
 
 	state state
 	*job
-	header messages.Header // what all of the job's frames share
+	header messages.Header // of the job's latest frame
 
 	// Chunks below base are finished, and those from there up to opened have a lane.
 	base, opened int
-	window       int
-	lanes        []lane // a power of two, no fewer than the window
-	peers        []peerState
-	// sending is the frame being given to a link, until the link gives it back.
-	sending  *env.Outgoing
-	inFlight int // frames that the links have not given back, and work that a device has not
+	inFlight     int // frames that the links have not given back, and work that a device has not
 
 	// offload is nil for a job on host memory. Otherwise held is 1, for each lane's extra first step.
 	offload *offload
@@ -52,8 +44,9 @@ type collective struct {
 
 	steps, sent, received int
 
-	ready    fifo.Queue[cellRef] // folds and copies that can run
-	operands []kernels.Operand
+	// ready and lastReady are the ends of the list of folds and copies that can run.
+	ready, lastReady *cell
+	operands         []kernels.Operand
 	// worked is the bytes handled since the links last had a turn.
 	worked   int
 	yielding bool
@@ -97,6 +90,7 @@ func (c *collective) Receive(ctx actor.Context) {
 		c.receive(m)
 	case *env.Outgoing:
 		c.inFlight--
+		c.node.Runner.Advance()
 		c.returned(m)
 	case *call:
 		c.start(m)
@@ -104,7 +98,7 @@ func (c *collective) Receive(ctx actor.Context) {
 		c.deviceDone(m)
 	case loanBack:
 		if m.offload == c.offload && c.state == running {
-			c.countDown(m.chunk)
+			c.countDown(m.lane)
 		}
 	case resume:
 		c.worked, c.yielding = 0, false
@@ -125,14 +119,10 @@ func (c *collective) Receive(ctx actor.Context) {
 func (c *collective) start(call *call) {
 	c.state, c.job = running, call.job
 	c.header = messages.Header{
-		Stream: call.stream, Sequence: call.sequence, Digest: call.digest, From: uint32(c.group.rank), Transfer: c.stage,
+		Stream: call.stream, Sequence: call.sequence, Digest: call.digest, From: uint32(c.group.rank),
 	}
 	c.base, c.opened, c.worked = 0, 0, 0
-	c.steps, c.sent, c.received, c.window = len(c.route.Steps), 0, 0, c.plan.Window()
-	if len(c.lanes) < c.window {
-		c.lanes = make([]lane, 1<<bits.Len(uint(c.window-1)))
-	}
-	c.peers = slices.Grow(c.peers[:0], len(c.route.Peers))[:len(c.route.Peers)]
+	c.steps, c.sent, c.received = len(c.route.Steps), 0, 0
 	for i := range c.peers {
 		c.peers[i].reset(c.window)
 	}
@@ -148,22 +138,23 @@ func (c *collective) start(call *call) {
 // advance does what has become possible, and reports to the group when that is everything.
 func (c *collective) advance() {
 	for c.state == running {
-		if c.lane(c.base).pending == 0 {
+		if l := c.lane(c.base); l.pending == 0 {
+			c.unstage(l)
 			c.slide()
 			continue
 		}
-		if c.ready.Len() == 0 || c.yielding {
+		at := c.ready
+		if at == nil || c.yielding {
 			return
 		}
-		at := *c.ready.At(0)
-		size := int(c.cell(at).size)
+		size := int(at.size)
 		if c.worked > 0 && c.worked+size > turnEvery {
 			// Frames just sent should be on their way before a long reduction, not after it.
 			c.yielding = true
 			c.node.Clock.After(0, c.onTurn)
 			return
 		}
-		c.ready.Pop()
+		c.ready = at.nextReady
 		c.worked += size + messages.HeaderSize
 		c.compute(at)
 	}

@@ -35,13 +35,14 @@ func (p devicePlace) reach(b *workbench.Bench) (device.Ptr, error) {
 }
 
 // places also returns the ranks that have lent any of a step's operands.
-func (c *collective) places(at cellRef) (places []devicePlace, from []int) {
-	for _, ref := range c.route.Steps[at.step].Operands {
+func (c *collective) places(at *cell) (places []devicePlace, from []int) {
+	for _, ref := range at.step.Operands {
 		if ref < 0 {
-			places = append(places, devicePlace{ptr: device.PtrOf(c.value(ref, at.chunk))})
+			places = append(places, devicePlace{ptr: device.PtrOf(c.value(at, ref))})
 			continue
 		}
-		step, cell := &c.route.Steps[ref], c.cell(cellRef{at.chunk, int32(ref)})
+		cell := &at.lane.cells[ref]
+		step := cell.step
 		place := devicePlace{ptr: device.PtrOf(cell.data), partial: step.Partial}
 		if cell.slot != nil {
 			place.ptr = cell.slot.Ptr
@@ -56,11 +57,11 @@ func (c *collective) places(at cellRef) (places []devicePlace, from []int) {
 
 // produce has the device make a step's value at dst, or in a slot if dst is zero.
 // It then calls then, which takes any slot over. If lending, the slot's handle comes too.
-func (c *collective) produce(at cellRef, dst device.Ptr, lending bool, then func(slot *workbench.Slot, handle []byte)) {
-	step, size, slotSize := &c.route.Steps[at.step], int(c.cell(at).size), c.node.slotSize()
+func (c *collective) produce(at *cell, dst device.Ptr, lending bool, then func(slot *workbench.Slot, handle []byte)) {
+	step, size, slotSize := at.step, int(at.size), c.node.slotSize()
 	places, from := c.places(at)
 	fold := device.Fold{
-		Type: c.typ, Op: c.operator, Count: c.count(c.span(step), at.chunk), Partial: step.Partial, Ranks: int(step.Ranks),
+		Type: c.typ, Op: c.operator, Count: c.count(c.span(step), at.lane.chunk), Partial: step.Partial, Ranks: int(step.Ranks),
 	}
 	var slot *workbench.Slot
 	var handle []byte
@@ -99,16 +100,15 @@ func (c *collective) produce(at cellRef, dst device.Ptr, lending bool, then func
 }
 
 // computeOnDevice runs a Fold or a Copy.
-func (c *collective) computeOnDevice(at cellRef) {
-	step := &c.route.Steps[at.step]
+func (c *collective) computeOnDevice(at *cell) {
+	step := at.step
 	var result []byte
 	if step.Writes {
-		result = c.destination(step.Block, at.chunk)
+		result = c.destination(at)
 	}
 	c.produce(at, device.PtrOf(result), false, func(slot *workbench.Slot, _ []byte) {
-		cell := c.cell(at)
-		if cell.data, cell.slot = result, slot; step.Uses == 0 {
-			c.drop(cell)
+		if at.data, at.slot = result, slot; step.Uses == 0 {
+			c.drop(at)
 		}
 		c.complete(at)
 	})
@@ -117,22 +117,23 @@ func (c *collective) computeOnDevice(at cellRef) {
 // loanBack tells a collective that a lane has one slot fewer to wait for.
 type loanBack struct {
 	offload *offload
-	chunk   int
+	lane    *lane
 }
 
 // lend runs a Send that has been granted. Grants bound the slots that are out, as they bound a link's memory.
-func (c *collective) lend(at cellRef) {
+func (c *collective) lend(at *cell) {
 	c.produce(at, 0, true, func(slot *workbench.Slot, handle []byte) {
-		borrower := c.group.members[c.route.ranks[c.route.Steps[at.step].Peer]]
-		back := loanBack{c.offload, at.chunk}
-		c.lane(at.chunk).pending++
+		borrower := c.route.members[at.step.Peer]
+		back := loanBack{c.offload, at.lane}
+		at.lane.pending++
 		number := c.node.lend(loan{device: c.offload.device, slot: slot, borrower: borrower, over: func() {
 			if back.offload == c.offload {
 				c.mailbox.PostUserMessage(back)
 			}
 		}})
-		f := c.frame(messages.Frame_DEVICE_CHUNK, at.chunk)
-		f.Payload, _ = proto.Marshal(&messages.Loan{Number: number, Handle: handle, Size: uint32(c.cell(at).size)}) // It holds no text, so this cannot fail.
-		c.dispatch(at, f)
+		c.refer(at, messages.Frame_DEVICE_CHUNK, func([]byte) []byte {
+			payload, _ := proto.Marshal(&messages.Loan{Number: number, Handle: handle, Size: uint32(at.size)}) // It holds no text, so this cannot fail.
+			return payload
+		})
 	})
 }

@@ -2,6 +2,7 @@ package actors
 
 import (
 	"errors"
+	"math/bits"
 	"slices"
 	"unsafe"
 
@@ -14,7 +15,6 @@ import (
 // Only the buffers are then new.
 type job struct {
 	shape      shape
-	forced     string
 	descriptor descriptor
 	digest     uint64
 
@@ -29,10 +29,14 @@ type job struct {
 	operator              kernels.Op
 	elemSize, partialSize int
 	// chunkLen is in elements. expected has, for each peer, the chunks that it will send.
-	chunkLen, chunks int
-	expected         []int
-	// firstSizes has each step's size in the first chunk, which is all of a small call.
-	firstSizes []int32
+	chunkLen, chunks, window int
+	expected                 []int
+	// first has each step's state as the first chunk opens, which is all of a small call. roots lists those that wait for none.
+	first []tally
+	roots []int32
+	// lanes and peers are the memory of the collective that runs the job.
+	lanes []lane // a power of two, no fewer than the window
+	peers []peerState
 
 	src, dst      []byte
 	reads, writes bool
@@ -41,19 +45,31 @@ type job struct {
 	inPlace   bool
 }
 
-// shape, with any forced algorithm, is all that a job follows from, for calls that have no counts. The zero value matches no call.
+// shape is all that a job follows from, for a call in host memory whose lengths are known. The zero value matches no call.
 type shape struct {
 	scope                    *scope
 	custom                   *Custom
+	forced                   string
+	counts                   []int
 	root, src, dst, channels int
 	typ                      kernels.Type
 	reduction                kernels.Op
-	reproducible             bool
+	reproducible, uneven     bool
 }
 
-func shapeOf(s *scope, a *Arguments) (_ shape, repeatable bool) {
-	return shape{s, a.Custom, a.Root, len(a.Src), len(a.Dst), a.Channels, a.Type, a.Reduction, a.Reproducible},
-		!a.Uneven && a.Allocate == nil && a.Refusal == nil && a.label == "" && a.Placement == nil && a.Workspace == AnyWorkspace
+func hasShape(a *Arguments) bool {
+	return a.Allocate == nil && a.Refusal == nil && a.label == "" && a.Placement == nil && a.Workspace == AnyWorkspace &&
+		(!a.Uneven || a.Op != algorithms.AllToAll)
+}
+
+func (s *shape) set(in *scope, a *Arguments) {
+	*s = shape{in, a.Custom, a.Algorithm, append(s.counts[:0], a.Counts...), a.Root, len(a.Src), len(a.Dst), a.Channels, a.Type, a.Reduction, a.Reproducible, a.Uneven}
+}
+
+func (s *shape) is(in *scope, a *Arguments) bool {
+	return s.scope == in && s.custom == a.Custom && s.forced == a.Algorithm && slices.Equal(s.counts, a.Counts) &&
+		s.root == a.Root && s.src == len(a.Src) && s.dst == len(a.Dst) && s.channels == a.Channels &&
+		s.typ == a.Type && s.reduction == a.Reduction && s.reproducible == a.Reproducible && s.uneven == a.Uneven
 }
 
 // ready gives a call its job, its descriptor and its digest.
@@ -61,18 +77,18 @@ func (g *Group) ready(c *call) error {
 	a := &c.request.Arguments
 	j := g.jobs[a.Op].Get()
 	c.job = j
-	shape, repeatable := shapeOf(c.scope, a)
-	if repeatable && shape == j.shape && a.Algorithm == j.forced {
+	if hasShape(a) && j.shape.is(c.scope, a) {
 		c.descriptor, c.digest = j.descriptor, j.digest
 		return j.take(a)
 	}
 	j.shape.scope = nil
-	if err := g.describe(c); err != nil {
+	err := g.describe(c)
+	if j.descriptor = c.descriptor; err != nil {
 		return err
 	}
-	if c.digest = c.hash(); repeatable {
-		j.shape, j.forced, j.descriptor, j.digest = shape, a.Algorithm, c.descriptor, c.digest
-		j.descriptor.counts = nil // That memory is the call's.
+	if c.digest = c.hash(); hasShape(a) {
+		j.shape.set(c.scope, a)
+		j.digest = c.digest
 	}
 	return nil
 }
@@ -105,26 +121,35 @@ func (j *job) count(span algorithms.Span, chunk int) int {
 	return max(0, min(j.chunkLen, span.Len-chunk*j.chunkLen))
 }
 
-// size returns the bytes in one chunk of a step's value.
-func (j *job) size(step *algorithms.Step, chunk int) int32 {
+// tally returns a step's state as a chunk opens.
+func (j *job) tally(step *algorithms.Step, chunk int) tally {
+	count := j.count(j.span(step), chunk)
+	t := tally{waits: step.Waits, uses: step.Uses, size: int32(j.elemSize * count), plain: int32(j.elemSize * count)}
 	if step.Partial {
-		return int32(j.partialSize * j.count(j.span(step), chunk))
+		t.size = int32(j.partialSize * count)
 	}
-	return int32(j.elemSize * j.count(j.span(step), chunk))
+	return t
 }
 
-func (j *job) countChunks() {
-	j.firstSizes = j.firstSizes[:0]
+// measure works out what does not depend on the buffers' addresses.
+func (j *job) measure() {
+	j.first, j.roots = j.first[:0], j.roots[:0]
 	j.chunks, j.expected = 1, slices.Grow(j.expected[:0], len(j.route.Peers))[:len(j.route.Peers)]
+	j.peers = slices.Grow(j.peers[:0], len(j.route.Peers))[:len(j.route.Peers)]
 	clear(j.expected)
 	for i := range j.route.Steps {
 		step := &j.route.Steps[i]
-		j.firstSizes = append(j.firstSizes, j.size(step, 0))
+		if j.first = append(j.first, j.tally(step, 0)); step.Waits == 0 && step.Kind != algorithms.Receive {
+			j.roots = append(j.roots, int32(i))
+		}
 		if length := j.span(step).Len; length > j.chunkLen && step.Kind != algorithms.Gate {
 			chunks := (length + j.chunkLen - 1) / j.chunkLen
 			if j.chunks = max(j.chunks, chunks); step.Kind == algorithms.Receive {
 				j.expected[step.Peer] = max(j.expected[step.Peer], chunks)
 			}
 		}
+	}
+	if j.window = j.plan.Window(); len(j.lanes) < j.window {
+		j.lanes = make([]lane, 1<<bits.Len(uint(j.window-1)))
 	}
 }

@@ -5,61 +5,52 @@ import (
 
 	"github.com/muster/muster/algorithms"
 	"github.com/muster/muster/internal/env"
-	"github.com/muster/muster/internal/kernels"
 	"github.com/muster/muster/internal/workbench"
 )
 
 // lane is one run of the schedule, on one chunk of every block.
 type lane struct {
+	route   *route // that the cells are for
 	cells   []cell
+	staged  []staged
+	chunk   int
 	pending int
 }
 
 // cell is the state of one step in one lane, and the value that it made.
 type cell struct {
+	tally
+	step      *algorithms.Step
+	lane      *lane
+	nextReady *cell
+	id        int32
+
+	// The value is in packet, in a device's slot, or else in data, which is scratch memory, part of dst, or pulled.
+	scratch bool
+	packet  *env.Packet
+	data    []byte
+	slot    *workbench.Slot
+	pulled  pulled
+}
+
+// tally is the part of a cell that is set anew for each chunk.
+type tally struct {
 	waits, uses int32
-	size        int32 // of the step's value, in bytes
+	// size is the bytes in the step's value, and plain is that as elements, where the value is a partial result.
+	size, plain int32
 	// done is set for a Receive that has arrived, and for a Send that a link has taken.
 	done bool
 	// offered is set for a Send whose receiver has yet to say that it has pulled the chunk.
 	offered bool
-	// The value is in packet, in a device's slot, or else in data, which is scratch memory, part of dst, or pulled.
-	scratch bool
-	packet  *env.Packet
-	slot    *workbench.Slot
-	data    []byte
-	pulled  pulled
-}
-
-type cellRef struct {
-	chunk int
-	step  int32
 }
 
 func (c *collective) lane(chunk int) *lane { return &c.lanes[chunk&(len(c.lanes)-1)] }
 
-func (c *collective) cell(at cellRef) *cell { return &c.lane(at.chunk).cells[at.step] }
-
-// part returns one chunk of a block of a buffer.
-func (c *collective) part(buffer []byte, span algorithms.Span, chunk int) []byte {
-	count := c.count(span, chunk)
-	if count == 0 {
-		return nil
-	}
-	return buffer[(span.Offset+chunk*c.chunkLen)*c.elemSize:][:count*c.elemSize]
-}
-
-// destination returns where one chunk of a block of dst is written.
-func (c *collective) destination(block int32, chunk int) []byte {
-	if o := c.offload; o.staged() && !o.dstOnHost {
-		return c.stagedPart(o.dstAt[block], c.layout.Dst[block], chunk)
-	}
-	return c.part(c.dst, c.layout.Dst[block], chunk)
-}
+func (c *collective) cell(chunk int, step int32) *cell { return &c.lane(chunk).cells[step] }
 
 // onDevice reports whether a step's value is in the device workspace.
-func (c *collective) onDevice(at cellRef) bool {
-	return c.offload != nil && c.offload.direct && c.cell(at).size > 0
+func (c *collective) onDevice(at *cell) bool {
+	return c.offload != nil && c.offload.direct && at.size > 0
 }
 
 // travels reports whether a transfer has a frame. An empty block still sends its first,
@@ -68,86 +59,118 @@ func (c *collective) travels(step *algorithms.Step, chunk int) bool {
 	return chunk == 0 || c.span(step).Len > chunk*c.chunkLen
 }
 
-func (c *collective) waits(step *algorithms.Step) int32 {
-	waits := step.Waits
-	if c.inPlace {
-		waits += step.WaitsInPlace
+func (l *lane) wire(r *route) {
+	l.route, l.cells = r, slices.Grow(l.cells[:0], len(r.Steps))[:len(r.Steps)]
+	for i := range l.cells {
+		l.cells[i] = cell{step: &r.Steps[i], lane: l, id: int32(i)}
 	}
-	if step.Kind != algorithms.Receive {
-		waits += c.held
-	}
-	return waits
 }
 
 func (c *collective) openLane() {
-	chunk, steps, j := c.opened, c.route.Steps, c.job
+	chunk, j := c.opened, c.job
 	l := c.lane(chunk)
-	cells := slices.Grow(l.cells[:0], len(steps))[:len(steps)]
-	l.cells, l.pending = cells, len(steps)+2*int(c.held)
-	for i := range steps {
-		cell, step := &cells[i], &steps[i]
-		if cell.waits, cell.uses, cell.done, cell.offered = c.waits(step), step.Uses, false, false; chunk == 0 {
-			cell.size = j.firstSizes[i]
-		} else {
-			cell.size = j.size(step, chunk)
+	if l.route != j.route {
+		l.wire(j.route)
+	}
+	cells := l.cells
+	l.chunk, l.pending = chunk, len(cells)+2*int(c.held)
+	for i, first := range j.first[:len(cells)] {
+		cells[i].tally = first
+	}
+	if chunk > 0 || j.inPlace || c.held > 0 {
+		c.adjust(l)
+	}
+	if c.opened++; c.held > 0 {
+		c.skipEmptyReceives(l)
+		if c.offload.gates == 0 {
+			c.load(l)
+		}
+		return
+	}
+	for _, root := range j.roots {
+		if at := &cells[root]; !j.inPlace || at.step.WaitsInPlace == 0 {
+			c.enable(at)
 		}
 	}
-	c.opened++
-	for i := range steps {
-		if c.waits(&steps[i]) == 0 && (steps[i].Kind != algorithms.Receive || chunk > 0) {
-			c.enable(cellRef{chunk, int32(i)})
+	if chunk > 0 {
+		c.skipEmptyReceives(l)
+	}
+}
+
+// adjust covers all that sets a lane apart from the first of a call on separate buffers in host memory.
+func (c *collective) adjust(l *lane) {
+	for i := range l.cells {
+		at := &l.cells[i]
+		if l.chunk > 0 {
+			at.tally = c.tally(at.step, l.chunk)
+		}
+		if c.inPlace {
+			at.waits += at.step.WaitsInPlace
+		}
+		if at.step.Kind != algorithms.Receive {
+			at.waits += c.held
 		}
 	}
-	if c.offload != nil && c.offload.gates == 0 {
-		c.load(chunk)
+}
+
+func (c *collective) skipEmptyReceives(l *lane) {
+	for i := range l.cells {
+		if at := &l.cells[i]; at.step.Kind == algorithms.Receive && !c.travels(at.step, l.chunk) {
+			c.enable(at)
+		}
 	}
 }
 
 // enable starts a step that waits for no other.
-func (c *collective) enable(at cellRef) {
-	switch step := &c.route.Steps[at.step]; {
-	case step.Kind == algorithms.Fold || step.Kind == algorithms.Copy:
-		c.ready.Push(at)
-	case step.Kind == algorithms.Gate || !c.travels(step, at.chunk):
-		c.cell(at).done = true
-		c.complete(at)
-	case step.Kind == algorithms.Send:
+func (c *collective) enable(at *cell) {
+	switch kind := at.step.Kind; {
+	case kind == algorithms.Fold || kind == algorithms.Copy:
+		if at.nextReady = nil; c.ready == nil {
+			c.ready = at
+		} else {
+			c.lastReady.nextReady = at
+		}
+		c.lastReady = at
+	case kind == algorithms.Send && (at.size > 0 || at.lane.chunk == 0):
 		c.send(at)
+	default:
+		at.done = true
+		c.complete(at)
 	}
 }
 
 // complete frees the values that a step was the last to use, and enables what waited for it.
-func (c *collective) complete(at cellRef) {
-	l, step := c.lane(at.chunk), &c.route.Steps[at.step]
-	for _, operand := range step.Operands {
-		if operand >= 0 {
-			if l.cells[operand].uses--; l.cells[operand].uses == 0 {
-				c.drop(&l.cells[operand])
+func (c *collective) complete(at *cell) {
+	l, step := at.lane, at.step
+	for _, ref := range step.Operands {
+		if ref >= 0 {
+			operand := &l.cells[ref]
+			if operand.uses--; operand.uses == 0 {
+				c.drop(operand)
 			}
 		}
 	}
 	if len(step.Next) > 0 {
-		c.signal(at.chunk, step.Next)
+		c.signal(l, step.Next)
 	}
 	if c.inPlace {
-		c.signal(at.chunk, step.Overwriter)
+		c.signal(l, step.Overwriter)
 	}
-	c.countDown(at.chunk)
+	c.countDown(l)
 }
 
 // countDown counts one of a lane's steps as done.
-func (c *collective) countDown(chunk int) {
-	l := c.lane(chunk)
-	if l.pending--; l.pending == 1 && c.offload != nil {
-		c.store(chunk)
+func (c *collective) countDown(l *lane) {
+	if l.pending--; c.held > 0 {
+		c.storeIfLast(l)
 	}
 }
 
-func (c *collective) signal(chunk int, steps []int32) {
-	cells := c.lane(chunk).cells
-	for _, next := range steps {
-		if cells[next].waits--; cells[next].waits == 0 {
-			c.enable(cellRef{chunk, next})
+func (c *collective) signal(l *lane, steps []int32) {
+	for _, id := range steps {
+		next := &l.cells[id]
+		if next.waits--; next.waits == 0 {
+			c.enable(next)
 		}
 	}
 }
@@ -172,72 +195,12 @@ func (c *collective) drop(cell *cell) {
 // dropValues gives back all that an unfinished job has borrowed.
 func (c *collective) dropValues() {
 	for chunk := c.base; chunk < c.opened; chunk++ {
-		cells := c.lane(chunk).cells
-		for i := range cells {
-			c.drop(&cells[i])
+		l := c.lane(chunk)
+		for i := range l.cells {
+			c.drop(&l.cells[i])
 		}
+		c.unstage(l)
 	}
-	for c.ready.Len() > 0 {
-		c.ready.Pop()
-	}
-	clear(c.operands)
-}
-
-// value returns an operand's bytes, which are good until the links next have a turn.
-func (c *collective) value(ref algorithms.Ref, chunk int) []byte {
-	if block, ok := ref.Source(); ok && c.offload.staged() {
-		return c.stagedPart(c.offload.srcAt[block], c.layout.Src[block], chunk)
-	} else if ok {
-		return c.part(c.src, c.layout.Src[block], chunk)
-	}
-	cell := c.cell(cellRef{chunk, int32(ref)})
-	if cell.packet != nil {
-		return cell.packet.Payload
-	}
-	return cell.data
-}
-
-// compute runs a Fold or a Copy.
-func (c *collective) compute(at cellRef) {
-	if c.onDevice(at) {
-		c.computeOnDevice(at)
-		return
-	}
-	step, cell := &c.route.Steps[at.step], c.cell(at)
-	var result []byte
-	if step.Writes {
-		result = c.destination(step.Block, at.chunk)
-	} else if cell.size > 0 {
-		result, cell.scratch = c.node.buffers.Get(int(cell.size)), true
-	}
-	if step.Uses > 0 {
-		cell.data = result
-	}
-	switch {
-	case len(result) == 0:
-	case step.Kind == algorithms.Fold:
-		c.fold(step, at.chunk, result)
-	case len(step.Operands) == 0:
-		clear(result)
-	default:
-		copy(result, c.value(step.Operands[0], at.chunk)) // Free if the chunk landed there.
-	}
-	if !c.hasPulled || c.operandsAreIntact(at) {
-		c.complete(at)
-	} else if cell.scratch {
-		cell.data = result // So that it is given back.
-	}
-}
-
-func (c *collective) fold(step *algorithms.Step, chunk int, result []byte) {
-	c.operands = c.operands[:0]
-	for _, ref := range step.Operands {
-		c.operands = append(c.operands, kernels.Operand{Data: c.value(ref, chunk), Partial: ref >= 0 && c.route.Steps[ref].Partial})
-	}
-	if step.Partial {
-		c.reduction.Combine(result, c.operands, &c.node.scratch)
-	} else {
-		c.reduction.Finish(result, c.operands, int(step.Ranks), &c.node.scratch)
-	}
+	c.ready = nil
 	clear(c.operands)
 }

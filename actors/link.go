@@ -76,7 +76,7 @@ func (n *node) spawnLink(p *peer, rail int) *link {
 
 // linkTo returns the link on a rail, opening it if it may. Shared memory needs no more than one.
 func (n *node) linkTo(p *peer, rail int) *link {
-	if rail > 0 && p.SharedMemory && n.Self.SharedMemory && p.Host == n.Self.Host {
+	if rail > 0 && n.sharesMemory(p) {
 		rail = 0
 	}
 	if l := p.linkOn(rail); l != nil {
@@ -139,6 +139,16 @@ func eagerCost(h *messages.Header) int {
 	return int(h.Length) + eagerOverhead
 }
 
+// write is transmit for a frame that the link may take at once, and reports whether it did.
+func (l *link) write(h *messages.Header, payload []byte) bool {
+	cost := eagerCost(h)
+	if h.Credit = uint32(l.owed); cost > l.budget || !l.conn.Write(h, payload) {
+		return false
+	}
+	l.budget, l.owed = l.budget-cost, 0
+	return true
+}
+
 func (l *link) transmit(f *env.Outgoing) {
 	for f.Kind == messages.Frame_CONTROL && f.Length > controlPiece {
 		piece := l.node.frame(f.Header)
@@ -183,7 +193,7 @@ func (l *link) owe(credit int) {
 // Arriving implements env.LinkHandler.
 func (l *link) Arriving(p *env.Packet) {
 	if p.Kind == messages.Frame_CHUNK || p.Kind == messages.Frame_EAGER_CHUNK {
-		l.node.route(p.To, (*arriving)(p))
+		l.node.routePacket(p, (*arriving)(p))
 	}
 }
 
@@ -197,7 +207,7 @@ func (l *link) Received(p *env.Packet) {
 		l.control(p)
 		p.Release()
 	default:
-		l.node.route(p.To, p)
+		l.node.routePacket(p, p)
 	}
 }
 

@@ -33,25 +33,27 @@ func (g *Group) match(p *env.Packet) {
 	}
 }
 
-// deliver checks a packet's digest, which no payload gets past.
+// isForWorker reports whether a packet belongs to the job that is running. No payload gets past the digest.
+func (g *Group) isForWorker(c *call, p *env.Packet) bool {
+	return c.worker != nil && p.Digest == c.digest && p.Transfer&lengthsStage == c.job.stage && int(p.From) < g.Size()
+}
+
 func (g *Group) deliver(c *call, p *env.Packet) {
-	stage := p.Transfer & lengthsStage
 	switch {
+	case g.isForWorker(c, p):
+		c.worker.mailbox.PostUserMessage(p)
 	case p.Digest != c.digest:
 		g.suspect(c, int(p.From), p.Digest)
 		p.Release()
-	case stage < c.job.stage:
+	case p.Transfer&lengthsStage < c.job.stage:
 		c.early = append(c.early, p)
-	case stage == c.job.stage && c.worker != nil:
-		c.worker.mailbox.PostUserMessage(p)
 	default:
 		p.Release()
 	}
 }
 
 func (g *Group) announce(p *arriving) {
-	c := g.calls.find(callKey{p.Stream, p.Sequence})
-	if c != nil && c.worker != nil && p.Digest == c.digest && p.Transfer&lengthsStage == c.job.stage && int(p.From) < g.Size() {
+	if c := g.calls.find(callKey{p.Stream, p.Sequence}); c != nil && g.isForWorker(c, (*env.Packet)(p)) {
 		c.worker.mailbox.PostUserMessage(p)
 	}
 }

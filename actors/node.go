@@ -87,6 +87,7 @@ type node struct {
 	// regions is in the order of their addresses.
 	regions     []*region
 	lastRegion  uint64
+	stage       *stage // nil until it is first wanted
 	collectives uint32
 
 	// devices is in the order of Config.Devices.
@@ -195,6 +196,7 @@ func (n *node) Receive(ctx actor.Context) {
 	case leaveIsLate:
 		n.cutLeaveShort()
 	case *actor.Stopped:
+		n.closeStage()
 		n.leaving.finish(n.leaving.err)
 	}
 }

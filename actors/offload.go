@@ -106,7 +106,7 @@ func (c *collective) beginOffload() {
 	passGate := func() {
 		if o.gates--; o.gates == 0 {
 			for chunk := c.base; chunk < c.opened; chunk++ {
-				c.load(chunk)
+				c.load(c.lane(chunk))
 			}
 		}
 	}
@@ -167,8 +167,7 @@ func (c *collective) endOffload() {
 }
 
 // stagedPart returns the pinned memory that stands in for one chunk of a block.
-func (c *collective) stagedPart(at int, span algorithms.Span, chunk int) []byte {
-	size := c.count(span, chunk) * c.elemSize
+func (c *collective) stagedPart(at, chunk, size int) []byte {
 	if size == 0 || at < 0 {
 		return nil
 	}
@@ -183,24 +182,25 @@ type crossing struct {
 
 func (c *collective) crossings(buffer []byte, spans []algorithms.Span, at []int, chunk int) (all []crossing) {
 	for block := range at {
-		if staged := c.stagedPart(at[block], spans[block], chunk); staged != nil {
-			all = append(all, crossing{device.PtrOf(c.part(buffer, spans[block], chunk)), staged})
+		size := c.count(spans[block], chunk) * c.elemSize
+		if staged := c.stagedPart(at[block], chunk, size); staged != nil {
+			all = append(all, crossing{device.PtrOf(c.part(buffer, &spans[block], chunk, size)), staged})
 		}
 	}
 	return all
 }
 
 // load is a lane's first step.
-func (c *collective) load(chunk int) {
+func (c *collective) load(l *lane) {
 	release := func() {
 		for i := range c.route.Steps {
 			if c.route.Steps[i].Kind != algorithms.Receive {
-				c.signal(chunk, []int32{int32(i)})
+				c.signal(l, []int32{int32(i)})
 			}
 		}
-		c.countDown(chunk)
+		c.countDown(l)
 	}
-	downloads := c.crossings(c.src, c.layout.Src, c.offload.srcAt, chunk)
+	downloads := c.crossings(c.src, c.layout.Src, c.offload.srcAt, l.chunk)
 	if downloads == nil {
 		release()
 		return
@@ -219,9 +219,12 @@ type mirroring struct {
 	size     int
 }
 
-// store is a lane's last step. The copies to mirrors overlap the sends of later lanes.
-func (c *collective) store(chunk int) {
-	uploads := c.crossings(c.dst, c.layout.Dst, c.offload.dstAt, chunk)
+// storeIfLast runs a lane's last step, once it is the only one left. The copies to mirrors overlap the sends of later lanes.
+func (c *collective) storeIfLast(l *lane) {
+	if l.pending != 1 {
+		return
+	}
+	uploads := c.crossings(c.dst, c.layout.Dst, c.offload.dstAt, l.chunk)
 	original := c.dst
 	if c.reads {
 		original = c.src
@@ -229,13 +232,13 @@ func (c *collective) store(chunk int) {
 	var copies []mirroring
 	for _, mirror := range c.offload.Mirrors {
 		for _, span := range c.layout.Dst {
-			if part := c.part(original, span, chunk); part != nil {
+			if part := c.part(original, &span, l.chunk, c.count(span, l.chunk)*c.elemSize); part != nil {
 				copies = append(copies, mirroring{mirror + device.PtrOf(part) - device.PtrOf(original), device.PtrOf(part), len(part)})
 			}
 		}
 	}
 	if uploads == nil && copies == nil {
-		c.countDown(chunk)
+		c.countDown(l)
 		return
 	}
 	c.enqueue(workbench.Uploads, func(b *workbench.Bench, s device.Stream) (err error) {
@@ -246,5 +249,5 @@ func (c *collective) store(chunk int) {
 			err = b.Copy(s, copies[i].to, copies[i].from, copies[i].size)
 		}
 		return err
-	}, &deviceDone{then: func() { c.countDown(chunk) }})
+	}, &deviceDone{then: func() { c.countDown(l) }})
 }

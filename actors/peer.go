@@ -46,6 +46,10 @@ func (n *node) peer(m *messages.Member) *peer {
 	return p
 }
 
+func (n *node) sharesMemory(p *peer) bool {
+	return p.SharedMemory && n.Self.SharedMemory && p.Host == n.Self.Host
+}
+
 // actor returns the PID of one of the member's actors, by the number that frames carry.
 func (p *peer) actor(id uint32) *actor.PID {
 	return actor.NewPID(p.Id, strconv.FormatUint(uint64(id), 10))

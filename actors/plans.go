@@ -55,8 +55,12 @@ type route struct {
 	*algorithms.Schedule
 	root    int
 	remotes []*actor.PID
-	ranks   []int // of each peer, in the group
-	whole   bool  // the schedule's ranks are the group's
+	// members and ids are what those PIDs resolve to.
+	members []*peer
+	ids     []uint32
+	ranks   []int  // of each peer, in the group
+	fansOut []bool // for each step
+	whole   bool   // the schedule's ranks are the group's
 }
 
 func topologyOf(members []*peer, hierarchy algorithms.Hierarchy) *algorithms.Topology {
@@ -159,8 +163,10 @@ func (g *Group) route(s *scope, p *plan, root int) *route {
 	for _, peer := range r.Peers {
 		rank := s.groupRank(peer.Rank)
 		r.remotes, r.ranks = append(r.remotes, g.remote(rank)), append(r.ranks, rank)
+		r.members, r.ids = append(r.members, g.members[rank]), append(r.ids, g.idOf(rank))
 		g.node.send(g.remote(rank), connect{})
 	}
+	r.fansOut = g.node.fansOut(r)
 	if len(s.routes) >= maxRoutes {
 		clear(s.routes)
 	}
@@ -210,6 +216,6 @@ func (g *Group) stage(c *call, call algorithms.Call, stage uint32, out, in algor
 	j := c.job
 	j.stage, j.plan, j.route, j.chunkLen = stage, p, g.route(c.scope, p, c.root), max(1, p.ChunkSize/j.partialSize)
 	j.layout.Cut(c.op, j.route.Blocks, out, in)
-	j.countChunks()
+	j.measure()
 	return nil
 }

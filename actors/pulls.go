@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/muster/muster/algorithms"
+	"github.com/muster/muster/internal/cache"
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/messages"
 )
@@ -22,37 +23,42 @@ type pulled struct {
 	*mapping
 	generation uint64
 	word       uint32
-	at         cellRef
 }
 
 // mayWait reports whether a Send can be left open until its receiver has used the chunk. In place,
 // the step that overwrites the block waits for it, and the receiver might be waiting for that step.
-// Not so where the step only copies in an all-reduce's result.
+// Not so where the step only copies the block to itself, or copies in an all-reduce's result.
 func (c *collective) mayWait(step *algorithms.Step) bool {
 	return !c.inPlace || !slices.ContainsFunc(step.Overwriter, func(id int32) bool {
 		writer := &c.route.Steps[id]
-		return c.plan.Algorithm.Op != algorithms.AllReduce || writer.Kind != algorithms.Copy || len(writer.Next) > 0
+		if writer.Kind != algorithms.Copy || len(writer.Next) > 0 {
+			return true
+		}
+		return c.plan.Algorithm.Op != algorithms.AllReduce && !slices.Equal(writer.Operands, step.Operands)
 	})
 }
 
 // offerPull sends the place of a chunk, and reports whether it could.
-func (c *collective) offerPull(at cellRef, data []byte) bool {
-	n, step := c.node, &c.route.Steps[at.step]
+func (c *collective) offerPull(at *cell, data []byte) bool {
+	n, step := c.node, at.step
 	index, found := n.findRegion(data)
-	if !found || !c.mayWait(step) || !n.canRead(c.group.members[c.route.ranks[step.Peer]], n.regions[index]) {
+	if !found && c.route.fansOut[at.id] && c.mayWait(step) {
+		if data = c.onStage(at, data); data != nil {
+			index, found = n.findRegion(data)
+		}
+	}
+	if !found || !c.mayWait(step) || !n.canRead(c.route.members[step.Peer], n.regions[index]) {
 		return false
 	}
 	r := n.regions[index]
 	if !slices.Contains(c.exposed, r) {
 		c.exposed = append(c.exposed, r)
 	}
-	f := c.frame(messages.Frame_MAPPED_CHUNK, at.chunk)
-	f.Payload = messages.Place{
+	at.offered = true
+	c.refer(at, messages.Frame_MAPPED_CHUNK, messages.Place{
 		Region: r.serial, Offset: uint64(addressOf(data) - addressOf(r.memory)), Size: uint32(len(data)),
 		Word: c.word, Generation: generationOf(r.memory, c.word).Load(),
-	}.Append(f.Room[:0])
-	c.cell(at).offered = true
-	c.dispatch(at, f)
+	}.Append)
 	return true
 }
 
@@ -62,9 +68,9 @@ func (c *collective) takePulled(peer int32, p *env.Packet) (fits bool) {
 	if transfer >= len(sends) || chunk < c.base || chunk >= c.opened {
 		return false
 	}
-	at := cellRef{chunk, sends[transfer]}
-	if fits = c.cell(at).offered; fits {
-		c.cell(at).offered = false
+	at := c.cell(chunk, sends[transfer])
+	if fits = at.offered; fits {
+		at.offered = false
 		c.delivered(at)
 	}
 	return fits
@@ -82,8 +88,8 @@ func (c *collective) endPulls(failed bool) {
 }
 
 // pull takes a Receive's frame that gives a place.
-func (c *collective) pull(at cellRef, place messages.Place) {
-	step, cell := &c.route.Steps[at.step], c.cell(at)
+func (c *collective) pull(at *cell, place messages.Place) {
+	step := at.step
 	rank := c.route.ranks[step.Peer]
 	l := c.group.members[rank].linkOn(0)
 	if l == nil {
@@ -96,25 +102,25 @@ func (c *collective) pull(at cellRef, place messages.Place) {
 		return
 	}
 	m.users, c.hasPulled = m.users+1, true
-	cell.done, cell.data, cell.pulled = true, m.memory[place.Offset:][:place.Size], pulled{m, place.Generation, place.Word, at}
-	c.received += int(cell.size)
+	at.done, at.data, at.pulled = true, m.memory[place.Offset:][:place.Size], pulled{m, place.Generation, place.Word}
+	c.received += int(at.size)
 	if !slices.ContainsFunc(step.Next, func(id int32) bool { return c.route.Steps[id].Kind == algorithms.Send }) || c.takeHome(at) {
 		c.complete(at)
 	}
 }
 
 // takeHome copies a chunk that is to be passed on, since it must be checked first. In dst, others can pull it in turn.
-func (c *collective) takeHome(at cellRef) (intact bool) {
-	step, cell := &c.route.Steps[at.step], c.cell(at)
-	theirs := cell.data
-	if cell.data = c.landing(at); cell.data == nil {
-		cell.data, cell.scratch = c.node.buffers.Get(int(cell.size)), true
+func (c *collective) takeHome(at *cell) (intact bool) {
+	step := at.step
+	theirs := at.data
+	if at.data = c.landing(at); at.data == nil {
+		at.data, at.scratch = c.node.buffers.Get(int(at.size)), true
 	}
-	copy(cell.data, theirs)
-	if intact = c.isIntact(cell); !intact {
+	cache.Copy(at.data, theirs)
+	if intact = c.isIntact(at); !intact {
 		c.withdrawn(c.route.ranks[step.Peer])
 	}
-	c.letGo(cell)
+	c.letGo(at)
 	return intact
 }
 
@@ -124,11 +130,11 @@ func (c *collective) isIntact(cell *cell) bool {
 }
 
 // operandsAreIntact follows a step that may have read a peer's region, and gives up if they are not.
-func (c *collective) operandsAreIntact(at cellRef) bool {
-	for _, ref := range c.route.Steps[at.step].Operands {
+func (c *collective) operandsAreIntact(at *cell) bool {
+	for _, ref := range at.step.Operands {
 		if ref >= 0 {
-			if cell := c.cell(cellRef{at.chunk, int32(ref)}); cell.pulled.mapping != nil && !c.isIntact(cell) {
-				c.withdrawn(c.route.ranks[c.route.Steps[ref].Peer])
+			if cell := &at.lane.cells[ref]; cell.pulled.mapping != nil && !c.isIntact(cell) {
+				c.withdrawn(c.route.ranks[cell.step.Peer])
 				return false
 			}
 		}
@@ -155,8 +161,6 @@ func (c *collective) letGo(cell *cell) {
 	cell.pulled = pulled{}
 	p.users--
 	if c.node.unmapIfUnused(p.mapping); c.state == running {
-		step, f := &c.route.Steps[p.at.step], c.frame(messages.Frame_PULLED, p.at.chunk)
-		f.Transfer |= uint32(step.Transfer)
-		c.transmit(step.Peer, f)
+		c.notify(cell.step.Peer, messages.Frame_PULLED, cell.lane.chunk, cell.step.Transfer)
 	}
 }

@@ -48,14 +48,29 @@ func generationOf(region []byte, word uint32) *atomic.Uint64 {
 func (g *Group) Alloc(size int) (data []byte, err error) {
 	n := g.node
 	n.do(func() {
-		n.lastRegion++
-		r := &region{serial: n.lastRegion}
-		if r.memory, r.handle, err = n.Memory.Alloc(r.serial, regionHeader+size); err == nil {
-			at, _ := n.findRegion(r.memory)
-			n.regions, data = slices.Insert(n.regions, at, r), r.memory[regionHeader:]
+		var r *region
+		if r, err = n.newRegion(size); err == nil {
+			data = r.memory[regionHeader:]
 		}
 	})
 	return data, err
+}
+
+func (n *node) newRegion(size int) (r *region, err error) {
+	n.lastRegion++
+	r = &region{serial: n.lastRegion}
+	if r.memory, r.handle, err = n.Memory.Alloc(r.serial, regionHeader+size); err != nil {
+		return nil, err
+	}
+	at, _ := n.findRegion(r.memory)
+	n.regions = slices.Insert(n.regions, at, r)
+	return r, nil
+}
+
+func (n *node) freeRegion(r *region) error {
+	n.regions = slices.DeleteFunc(n.regions, func(other *region) bool { return other == r })
+	n.withdraw(r)
+	return n.Memory.Free(r.memory, r.handle)
 }
 
 // Free undoes Alloc, also after Close.
@@ -68,9 +83,7 @@ func (g *Group) Free(data []byte) (err error) {
 		} else if r := n.regions[at]; n.isInUse(r) {
 			err = fmt.Errorf("%w: a call on the buffer has not finished", ErrInvalid)
 		} else {
-			n.regions = slices.Delete(n.regions, at, at+1)
-			n.withdraw(r)
-			err = n.Memory.Free(r.memory, r.handle)
+			err = n.freeRegion(r)
 		}
 	})
 	return err
@@ -116,7 +129,7 @@ func (n *node) withdraw(r *region) {
 // canRead reports whether a peer has mapped a region, and offers it if that has not been done.
 func (n *node) canRead(p *peer, r *region) bool {
 	l := p.linkOn(0)
-	if l == nil || !p.SharedMemory || !n.Self.SharedMemory || p.Host != n.Self.Host {
+	if l == nil || !n.sharesMemory(p) {
 		return false
 	}
 	mapped, offered := l.offered[r.serial]

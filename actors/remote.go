@@ -51,13 +51,10 @@ func (*remote) Stop(*actor.PID)                   {}
 
 // returnFrame gives a frame back to the collective that sent it, if one did.
 func (n *node) returnFrame(f *env.Outgoing) {
-	switch owner, ok := f.Owner.(*collective); {
-	case !ok:
-		n.recycle(f)
-	case owner.sending == f:
-		owner.sending = nil
-	default:
+	if owner, ok := f.Owner.(*collective); ok {
 		owner.mailbox.PostUserMessage(f)
+	} else {
+		n.recycle(f)
 	}
 }
 

@@ -35,13 +35,32 @@ func (n *node) unreserve(id uint32) {
 	}
 }
 
+// openGroup returns the group that has a number, or nil.
+func (n *node) openGroup(id uint32) *Group {
+	g := n.world
+	if g == nil || g.id != id {
+		g = n.groups[id]
+	}
+	if g == nil || g.closed {
+		return nil
+	}
+	return g
+}
+
+// routePacket passes on a packet, or word that it is arriving. One that its group would only forward goes straight to the collective.
+func (n *node) routePacket(p *env.Packet, message any) {
+	if g := n.openGroup(p.To); g != nil {
+		if c := g.calls.find(callKey{p.Stream, p.Sequence}); c != nil && g.isForWorker(c, p) {
+			c.worker.mailbox.PostUserMessage(message)
+			return
+		}
+	}
+	n.route(p.To, message)
+}
+
 // route passes a message from a link to the group that it is for.
 func (n *node) route(to uint32, message any) {
-	g := n.world
-	if g == nil || g.id != to {
-		g = n.groups[to]
-	}
-	if g != nil && !g.closed {
+	if g := n.openGroup(to); g != nil {
 		g.mailbox.PostUserMessage(message)
 		return
 	}

@@ -17,7 +17,7 @@ import (
 type peerState struct {
 	allowed int // chunks below this may be sent
 	offered bool
-	parked  []cellRef // sends that wait for a grant
+	parked  []*cell // sends that wait for a grant
 
 	granted int
 }
@@ -26,25 +26,36 @@ func (p *peerState) reset(window int) {
 	p.allowed, p.offered, p.parked, p.granted = 0, false, p.parked[:0], window
 }
 
-func (c *collective) transmit(peer int32, f *env.Outgoing) {
+// address readies the header of the next frame, which is for a peer.
+func (c *collective) address(peer int32, kind messages.Frame_Kind, chunk int, transfer int32, length int) *messages.Header {
+	h := &c.header
+	h.To, h.Kind, h.Chunk, h.Transfer, h.Length = c.route.ids[peer], kind, uint32(chunk), c.stage|uint32(transfer), uint32(length)
 	c.worked++
-	c.node.system.Root.Send(c.route.remotes[peer], f)
+	return h
 }
 
-func (c *collective) frame(kind messages.Frame_Kind, chunk int) *env.Outgoing {
-	f := c.node.frame(c.header)
-	f.Kind, f.Chunk = kind, uint32(chunk)
-	return f
+// write reports whether a peer's link has taken a frame at once, as shared memory does while it has room.
+// That is what a send to the peer's PID would come down to.
+func (c *collective) write(peer int32, h *messages.Header, payload []byte) bool {
+	l := c.route.members[peer].linkOn(0)
+	return l != nil && l.write(h, payload)
 }
 
-func (c *collective) send(at cellRef) {
-	step := &c.route.Steps[at.step]
+// notify sends a frame that has no payload.
+func (c *collective) notify(peer int32, kind messages.Frame_Kind, chunk int, transfer int32) {
+	if h := c.address(peer, kind, chunk, transfer, 0); !c.write(peer, h, nil) {
+		c.node.send(c.route.remotes[peer], c.node.frame(*h))
+	}
+}
+
+func (c *collective) send(at *cell) {
+	step, chunk := at.step, at.lane.chunk
 	peer, kind := &c.peers[step.Peer], messages.Frame_CHUNK
-	if at.chunk >= peer.allowed {
+	if chunk >= peer.allowed {
 		if c.onDevice(at) {
 			c.offer(step.Peer)
 		}
-		if at.chunk >= c.window || peer.offered {
+		if chunk >= c.window || peer.offered {
 			peer.parked = append(peer.parked, at)
 			return
 		}
@@ -55,43 +66,49 @@ func (c *collective) send(at cellRef) {
 		return
 	}
 	ref := step.Operands[0]
-	data := c.value(ref, at.chunk)
-	if len(data) >= minPull && len(c.node.regions) > 0 && c.offerPull(at, data) {
+	data := c.value(at, ref)
+	if len(data) >= minPull && c.offerPull(at, data) {
 		return
 	}
-	f := c.frame(kind, at.chunk)
-	if f.Payload = data; ref >= 0 {
-		f.Forwarded = c.cell(cellRef{at.chunk, int32(ref)}).packet
+	if h := c.address(step.Peer, kind, chunk, step.Transfer, len(data)); c.write(step.Peer, h, data) {
+		c.delivered(at)
+		return
 	}
-	c.dispatch(at, f)
+	f := c.node.frame(c.header)
+	if f.Payload = data; ref >= 0 {
+		f.Forwarded = at.lane.cells[ref].packet
+	}
+	c.queue(at, f)
 }
 
 func (c *collective) offer(peer int32) {
 	if p := &c.peers[peer]; !p.offered {
 		p.offered = true
-		c.transmit(peer, c.frame(messages.Frame_OFFER, 0))
+		c.notify(peer, messages.Frame_OFFER, 0, 0)
 	}
 }
 
-// dispatch gives a Send's frame to its link.
-func (c *collective) dispatch(at cellRef, f *env.Outgoing) {
-	step := &c.route.Steps[at.step]
-	f.Transfer |= uint32(step.Transfer)
-	f.Length, f.Owner, f.Step = uint32(len(f.Payload)), c, at.step
-	if at.chunk > 0 && c.plan.Rails > 1 {
-		f.Rail = at.chunk % c.plan.Channels % c.plan.Rails
+// refer sends, for a Send, a short payload that says where its chunk lies.
+func (c *collective) refer(at *cell, kind messages.Frame_Kind, payload func(room []byte) []byte) {
+	f := c.node.frame(messages.Header{})
+	f.Payload = payload(f.Room[:0])
+	f.Header = *c.address(at.step.Peer, kind, at.lane.chunk, at.step.Transfer, len(f.Payload))
+	c.queue(at, f)
+}
+
+// queue gives a Send's frame to its link, which will give it back.
+func (c *collective) queue(at *cell, f *env.Outgoing) {
+	f.Owner, f.Step = c, at.id
+	if c.plan.Rails > 1 {
+		f.Rail = at.lane.chunk % c.plan.Channels % c.plan.Rails
 	}
-	c.sending = f
-	if c.transmit(step.Peer, f); c.sending == nil {
-		c.returned(f) // Shared memory takes a frame at once.
-	} else {
-		c.sending, c.inFlight = nil, c.inFlight+1
-	}
+	c.inFlight++
+	c.node.system.Root.Send(c.route.remotes[at.step.Peer], f)
 }
 
 // returned takes a frame that a link is done with.
 func (c *collective) returned(f *env.Outgoing) {
-	at, outcome, placed := cellRef{int(f.Chunk), f.Step}, f.Outcome, f.Kind == messages.Frame_MAPPED_CHUNK
+	chunk, step, outcome, placed := int(f.Chunk), f.Step, f.Outcome, f.Kind == messages.Frame_MAPPED_CHUNK
 	if outcome != env.Written && f.Kind == messages.Frame_DEVICE_CHUNK {
 		c.node.tell(repaid(loanIn(f.Payload).Number))
 	}
@@ -99,32 +116,31 @@ func (c *collective) returned(f *env.Outgoing) {
 	if c.state != running {
 		return
 	}
-	switch peer := c.route.Steps[at.step].Peer; outcome {
+	switch at := c.cell(chunk, step); outcome {
 	case env.Written:
 		if !placed {
 			c.delivered(at)
 		}
 	case env.OverBudget:
-		if at.chunk >= c.peers[peer].allowed {
-			c.offer(peer)
+		if chunk >= c.peers[at.step.Peer].allowed {
+			c.offer(at.step.Peer)
 		}
 		c.send(at)
 	case env.Dropped:
-		c.lost(c.route.ranks[peer])
+		c.lost(c.route.ranks[at.step.Peer])
 	}
 }
 
 // delivered completes a Send.
-func (c *collective) delivered(at cellRef) {
-	c.sent += int(c.cell(at).size)
-	c.node.Runner.Advance()
-	c.cell(at).done = true
+func (c *collective) delivered(at *cell) {
+	c.sent += int(at.size)
+	at.done = true
 	c.complete(at)
 }
 
 func (c *collective) grant(peer int32) {
 	c.peers[peer].granted = c.opened
-	c.transmit(peer, c.frame(messages.Frame_GRANT, c.opened))
+	c.notify(peer, messages.Frame_GRANT, c.opened, 0)
 }
 
 // grantWindow lets peers follow the window, half of it at a time.
@@ -152,16 +168,16 @@ func (c *collective) receive(p *env.Packet) {
 		return
 	}
 	c.node.Runner.Advance()
-	peer := c.route.peerOf(int(p.From))
-	switch at, fits := c.locate(p); {
-	case fits && p.Kind == messages.Frame_MAPPED_CHUNK:
-		c.pull(at, messages.PlaceIn(p.Payload))
-	case fits:
-		cell := c.cell(at)
-		cell.packet, cell.done = p, true
-		c.received += int(cell.size)
+	at := c.locate(p)
+	if at != nil && p.Kind != messages.Frame_MAPPED_CHUNK {
+		at.packet, at.done = p, true
+		c.received += int(at.size)
 		c.complete(at)
 		return
+	}
+	switch peer := c.route.peerOf(int(p.From)); {
+	case at != nil:
+		c.pull(at, messages.PlaceIn(p.Payload))
 	case peer >= 0 && p.Kind == messages.Frame_GRANT:
 		c.cleared(&c.peers[peer], int(p.Chunk))
 	case peer >= 0 && p.Kind == messages.Frame_PULLED && c.takePulled(peer, p):
@@ -176,21 +192,24 @@ func (c *collective) receive(p *env.Packet) {
 // discard releases a packet, and forgets it if it had been given a landing.
 func (c *collective) discard(p *env.Packet) {
 	if p.Landing != nil && c.state != idle {
-		if at, fits := c.locate(p); fits {
-			c.cell(at).packet = nil
+		if at := c.locate(p); at != nil {
+			at.packet = nil
 		}
 	}
 	p.Release()
 }
 
-// locate finds the Receive that a chunk is for.
-func (c *collective) locate(p *env.Packet) (at cellRef, fits bool) {
+// locate returns the Receive that a chunk is for, or nil.
+func (c *collective) locate(p *env.Packet) *cell {
 	peer, transfer, chunk := c.route.peerOf(int(p.From)), int(p.Transfer&^lengthsStage), int(p.Chunk)
-	if peer < 0 || transfer >= len(c.route.Peers[peer].Receives) || chunk < c.base || chunk >= c.opened {
-		return at, false
+	if peer < 0 || chunk < c.base || chunk >= c.opened {
+		return nil
 	}
-	at = cellRef{chunk, c.route.Peers[peer].Receives[transfer]}
-	cell, size, lent := c.cell(at), p.Length, p.Kind == messages.Frame_DEVICE_CHUNK
+	receives := c.route.Peers[peer].Receives
+	if transfer >= len(receives) {
+		return nil
+	}
+	at, size := c.cell(chunk, receives[transfer]), p.Length
 	switch p.Kind {
 	case messages.Frame_CHUNK, messages.Frame_EAGER_CHUNK:
 	case messages.Frame_DEVICE_CHUNK:
@@ -198,9 +217,12 @@ func (c *collective) locate(p *env.Packet) (at cellRef, fits bool) {
 	case messages.Frame_MAPPED_CHUNK:
 		size = messages.PlaceIn(p.Payload).Size
 	default:
-		return at, false
+		return nil
 	}
-	return at, !cell.done && size == uint32(cell.size) && lent == c.onDevice(at)
+	if at.done || size != uint32(at.size) || (p.Kind == messages.Frame_DEVICE_CHUNK) != c.onDevice(at) {
+		return nil
+	}
+	return at
 }
 
 // offerLanding has a chunk read straight into dst, if that is where it is going and the place is free.
@@ -208,17 +230,17 @@ func (c *collective) offerLanding(p *env.Packet) {
 	if c.state != running {
 		return
 	}
-	if at, fits := c.locate(p); fits {
+	if at := c.locate(p); at != nil {
 		if p.Landing = c.landing(at); p.Landing != nil {
-			c.cell(at).packet = p
+			at.packet = p
 		}
 	}
 }
 
 // landing returns the place in dst that a Receive's value is going to, if it has one and that is free.
-func (c *collective) landing(at cellRef) []byte {
-	if step := &c.route.Steps[at.step]; step.Landing >= 0 && c.cell(cellRef{at.chunk, step.Landing}).waits == 1 {
-		return c.destination(step.Block, at.chunk)
+func (c *collective) landing(at *cell) []byte {
+	if id := at.step.Landing; id >= 0 && at.lane.cells[id].waits == 1 {
+		return c.destination(at)
 	}
 	return nil
 }
@@ -227,7 +249,7 @@ func (c *collective) landing(at cellRef) []byte {
 func (c *collective) awaits(peer int32) bool {
 	unfinished := func(id int32) bool {
 		for chunk := c.base; chunk < c.opened; chunk++ {
-			if !c.cell(cellRef{chunk, id}).done && c.travels(&c.route.Steps[id], chunk) {
+			if !c.cell(chunk, id).done && c.travels(&c.route.Steps[id], chunk) {
 				return true
 			}
 		}

@@ -16,7 +16,7 @@ const unknown = -1
 // describe validates a call's arguments, and works out its descriptor and its job.
 func (g *Group) describe(c *call) error {
 	a := &c.request.Arguments
-	c.descriptor = descriptor{op: a.Op, label: a.label, typ: a.Type, reduction: a.Reduction, custom: a.Custom, root: a.Root, counts: c.counts[:0]}
+	c.descriptor = descriptor{op: a.Op, label: a.label, typ: a.Type, reduction: a.Reduction, custom: a.Custom, root: a.Root, counts: c.job.descriptor.counts[:0]}
 	if a.Refusal != nil {
 		return a.Refusal
 	}

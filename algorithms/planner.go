@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"sync"
 	"time"
 )
@@ -46,13 +47,13 @@ type Plan struct {
 	Channels, Rails int
 	// Estimate is the model's time for the call.
 	Estimate time.Duration
+
+	// depth is how many chunks of each block a channel has in flight.
+	depth int
 }
 
-// channelWindow is how many chunks of each block a channel has in flight.
-const channelWindow = 4
-
 // Window returns how many chunks of each block are in flight at once.
-func (p *Plan) Window() int { return channelWindow * p.Channels }
+func (p *Plan) Window() int { return p.depth * p.Channels }
 
 const (
 	// MaxChunkSize is the largest chunk, and MinChunkSize holds the widest element.
@@ -63,6 +64,9 @@ const (
 
 	// sharedMemoryChunk keeps a window of chunks in the cache.
 	sharedMemoryChunk = 128 << 10
+	// Ranks that share cores share their caches too, and each does what it can in one turn on its core. So their
+	// window is set to hold about crowdedChunks in all. Others have usualDepth of each block.
+	usualDepth, crowdedChunks, minDepth, maxDepth = 4, 12, 2, 8
 	// minChannelChunk is the least that is worth a channel of its own.
 	minChannelChunk = 16 << 10
 	// maxInFlight bounds the scratch memory of a call.
@@ -100,10 +104,11 @@ func checkCount(name string, n int) error {
 
 // Planner chooses plans on one topology. It is not safe for concurrent use.
 type Planner struct {
-	topology *Topology
-	settings Settings
-	groups   int
-	costs    map[costKey]*Cost
+	topology       *Topology
+	settings       Settings
+	groups         int
+	inSharedMemory bool // every pair of ranks
+	costs          map[costKey]*Cost
 	// fingerprint is that of the topology.
 	fingerprint func() fingerprint
 }
@@ -118,7 +123,10 @@ func NewPlanner(t *Topology, s Settings) *Planner {
 	if s.Profile != nil && s.Profile.Fits(t) != nil {
 		s.Profile = nil
 	}
-	return &Planner{topology: t, settings: s, groups: len(t.Groups()), costs: make(map[costKey]*Cost), fingerprint: sync.OnceValue(t.fingerprint)}
+	return &Planner{
+		topology: t, settings: s, groups: len(t.Groups()), costs: make(map[costKey]*Cost), fingerprint: sync.OnceValue(t.fingerprint),
+		inSharedMemory: !slices.ContainsFunc(t.Places, func(place Place) bool { return place.Host != t.Places[0].Host || !place.SharedMemory }),
+	}
 }
 
 // Class rounds a size down to one of two steps in each power of two. Calls of one
@@ -196,6 +204,9 @@ func (p *Planner) drawback(a *Algorithm, call Call) string {
 func (p *Planner) plan(a *Algorithm, call Call, source Source) *Plan {
 	rails := cmp.Or(p.settings.Rails, 1)
 	plan := &Plan{Algorithm: a, Source: source, Channels: cmp.Or(call.Channels, p.settings.Channels, rails), Rails: rails}
+	if plan.depth = usualDepth; p.inSharedMemory && len(p.topology.Places) > p.topology.Places[0].Cores {
+		plan.depth = min(max(crowdedChunks/max(1, p.Cost(plan).Receives), minDepth), maxDepth)
+	}
 	plan.ChunkSize = cmp.Or(p.settings.ChunkSize, p.chunkSize(plan, call))
 	plan.Estimate = p.Cost(plan).Time(call, plan.ChunkSize)
 	return plan
@@ -211,13 +222,11 @@ func (p *Planner) Cost(plan *Plan) *Cost {
 }
 
 func (p *Planner) chunkSize(plan *Plan, call Call) int {
-	size, places := sharedMemoryChunk, p.topology.Places
-	for _, place := range places {
-		if place.Host != places[0].Host || !place.SharedMemory {
-			size = MaxChunkSize
-		}
+	size := MaxChunkSize
+	if p.inSharedMemory {
+		size = sharedMemoryChunk
 	}
-	blocks := plan.Algorithm.blocks(len(places))
+	blocks := plan.Algorithm.blocks(len(p.topology.Places))
 	for !call.Private && size > minChannelChunk && size*(plan.Channels-1)*blocks >= max(1, call.Bytes*call.Widening) {
 		size /= 2 // Or some channels would have nothing to carry.
 	}

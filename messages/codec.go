@@ -73,10 +73,13 @@ func unpadded(v uint32) uint32 {
 }
 
 // Encode writes the header to b. Its first byte is never zero.
-func (h *Header) Encode(b *[HeaderSize]byte) {
-	*b = blank
-	le.PutUint32(b[atFrameLength:], padded(h.Length+frameOverhead))
-	b[atKind] = byte(h.Kind)
+func (h *Header) Encode(b *[HeaderSize]byte) { le.PutUint64(b[:], h.EncodeRest(b)) }
+
+// EncodeRest is Encode, but returns the first 8 bytes, little-endian, in place of writing them.
+// A frame in shared memory is published by those.
+func (h *Header) EncodeRest(b *[HeaderSize]byte) (first uint64) {
+	b[atFrom-1], b[atStream-1], b[atSequence-1], b[atDigest-1] = blank[atFrom-1], blank[atStream-1], blank[atSequence-1], blank[atDigest-1]
+	b[atTransfer-1], b[atChunk-1], b[atCredit-1], b[atLength-1] = blank[atTransfer-1], blank[atChunk-1], blank[atCredit-1], blank[atLength-1]
 	le.PutUint32(b[atTo:], h.To)
 	le.PutUint32(b[atFrom:], h.From)
 	le.PutUint64(b[atStream:], h.Stream)
@@ -86,6 +89,7 @@ func (h *Header) Encode(b *[HeaderSize]byte) {
 	le.PutUint32(b[atChunk:], h.Chunk)
 	le.PutUint32(b[atCredit:], h.Credit)
 	le.PutUint32(b[atLength:], padded(h.Length))
+	return le.Uint64(blank[:]) | uint64(padded(h.Length+frameOverhead))<<(8*atFrameLength) | uint64(byte(h.Kind))<<(8*atKind)
 }
 
 // wrongTags returns the bits in which one word of a header differs from what the tags demand.

@@ -45,6 +45,25 @@ type arrival struct {
 	whole  bool
 }
 
+// Write takes some frames at once, as shared memory does.
+func (e *end) Write(h *messages.Header, payload []byte) bool {
+	p := e.process
+	if e.closed || e.far == nil || len(e.queue) > 0 || !p.running() || e.full() || p.config.Network != nil || p.oneIn(2) {
+		return false
+	}
+	p.countFrame(e.transmit(h, payload))
+	return true
+}
+
+func (e *end) transmit(h *messages.Header, payload []byte) *packet {
+	packet := &packet{Packet: env.Packet{Header: *h}, to: e.far, data: bytes.Clone(payload)}
+	if p := e.process; len(payload) > 0 && p.config.Network == nil && p.oneIn(2) {
+		e.post(arrival{packet: packet}, 0)
+	}
+	e.post(arrival{packet: packet, whole: true}, packet.size())
+	return packet
+}
+
 func (e *end) Send(f *env.Outgoing) {
 	if e.closed {
 		e.giveBack(f, env.Dropped)
@@ -74,11 +93,7 @@ func (e *end) write() {
 	for p := e.process; len(e.queue) > 0 && p.running() && e.busyUntil <= p.now && !e.full(); {
 		f := e.queue[0]
 		e.queue = slices.Delete(e.queue, 0, 1)
-		packet := &packet{Packet: env.Packet{Header: f.Header}, to: e.far, data: bytes.Clone(f.Bytes())}
-		if len(packet.data) > 0 && p.config.Network == nil && p.oneIn(2) {
-			e.post(arrival{packet: packet}, 0)
-		}
-		e.post(arrival{packet: packet, whole: true}, packet.size())
+		packet := e.transmit(&f.Header, f.Bytes())
 		e.giveBack(f, env.Written)
 		p.countFrame(packet)
 	}

@@ -182,7 +182,16 @@ type memory interface {
 
 type hostMemory struct{ *buffers }
 
-func (m hostMemory) refill() error              { copy(m.in, m.fresh); return nil }
+// refill copies in pieces, since Go's copy of 1 MiB or more goes round the cache. That
+// would leave the input in DRAM, unlike a computation, and unlike the peers' memcpy.
+func (m hostMemory) refill() error {
+	const piece = 512 << 10 / elemSize
+	for at := 0; at < m.n; at += piece {
+		copy(m.in[at:], m.fresh[at:min(at+piece, m.n)])
+	}
+	return nil
+}
+
 func (m hostMemory) spoil() error               { spoil(m.out); return nil }
 func (m hostMemory) results() (*buffers, error) { return m.buffers, nil }
 

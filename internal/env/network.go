@@ -23,6 +23,8 @@ type Network interface {
 
 // Link carries frames to one member, reliably and in order, until it closes.
 type Link interface {
+	// Write copies a frame out at once, if that is cheap and none is queued, and reports whether it did.
+	Write(h *messages.Header, payload []byte) bool
 	// Send queues f. Exactly one Sent follows, possibly before Send returns.
 	Send(f *Outgoing)
 	// Recall gives back every queued frame of an owner without waiting for the peer.

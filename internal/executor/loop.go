@@ -4,6 +4,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/muster/muster/internal/env"
 )
 
 // Links is what the loop needs of the transport. Only Sleep and Wake are called
@@ -48,7 +50,8 @@ type Loop struct {
 
 	hold sync.Mutex
 	// Guarded by hold.
-	unfinished int // tickets begun and not finished
+	unfinished int         // tickets begun and not finished
+	own        *env.Ticket // the holder's, until it finishes; that needs no atomic operation
 	turns      uint
 	checked    time.Duration
 	advanced   bool // a task got further in this turn

@@ -4,6 +4,7 @@ package executor
 import (
 	"fmt"
 	"runtime/debug"
+	"slices"
 
 	"github.com/asynkron/protoactor-go/actor"
 
@@ -14,8 +15,10 @@ import (
 // causal order: a message is handled before any that was sent after it.
 // Only the holder of the executor may send to its actors.
 type Executor struct {
-	system, user fifo.Queue[delivery]
-	current      delivery
+	system fifo.Queue[delivery]
+	// user is handled up to next. Unlike a fifo.Queue, it is cheap enough for every message of every call.
+	user []delivery
+	next int
 }
 
 type delivery struct {
@@ -35,7 +38,7 @@ func (p *Panic) Error() string { return fmt.Sprintf("panic: %q", fmt.Sprint(p.Va
 func (e *Executor) Mailbox() actor.Mailbox { return &mailbox{executor: e} }
 
 // Idle reports whether no message is waiting.
-func (e *Executor) Idle() bool { return e.user.Len() == 0 && e.system.Len() == 0 }
+func (e *Executor) Idle() bool { return e.next == len(e.user) && e.system.Len() == 0 }
 
 // Drain handles messages until none is left.
 func (e *Executor) Drain() {
@@ -45,25 +48,30 @@ func (e *Executor) Drain() {
 }
 
 func (e *Executor) drainUntilPanic() {
+	var current delivery
 	defer func() {
+		if current.to == nil {
+			return
+		}
 		if value := recover(); value != nil {
-			e.current.to.invoker.EscalateFailure(&Panic{value, debug.Stack()}, e.current.message)
+			current.to.invoker.EscalateFailure(&Panic{value, debug.Stack()}, current.message)
 		}
 	}()
 	for {
 		switch {
 		case e.system.Len() > 0:
-			e.current = e.system.Pop()
-			e.current.to.handleSystem(e.current.message)
-		case e.user.Len() > 0:
-			d := e.user.Pop()
-			if e.current = d; d.to.suspended {
-				d.to.held = append(d.to.held, d)
+			current = e.system.Pop()
+			current.to.handleSystem(current.message)
+		case e.next < len(e.user):
+			slot := &e.user[e.next]
+			current, slot.message = *slot, nil
+			if e.next++; current.to.suspended {
+				current.to.held = append(current.to.held, current)
 			} else {
-				d.to.invoker.InvokeUserMessage(d.message)
+				current.to.invoker.InvokeUserMessage(current.message)
 			}
 		default:
-			e.current = delivery{}
+			e.user, e.next, current.to = e.user[:0], 0, nil
 			return
 		}
 	}
@@ -76,7 +84,11 @@ type mailbox struct {
 	held      []delivery // what came while suspended
 }
 
-func (m *mailbox) PostUserMessage(message any)   { m.executor.user.Push(delivery{m, message}) }
+func (m *mailbox) PostUserMessage(message any) {
+	e := m.executor
+	e.user = append(e.user, delivery{m, message})
+}
+
 func (m *mailbox) PostSystemMessage(message any) { m.executor.system.Push(delivery{m, message}) }
 func (m *mailbox) Start()                        {}
 func (m *mailbox) UserMessageCount() int         { return len(m.held) }
@@ -98,13 +110,7 @@ func (m *mailbox) handleSystem(message any) {
 
 // resume puts the held messages back, ahead of everything that came later.
 func (m *mailbox) resume() {
-	queue := &m.executor.user
-	later := queue.Len()
-	for _, d := range m.held {
-		queue.Push(d)
-	}
-	for range later {
-		queue.Push(queue.Pop())
-	}
+	e := m.executor
+	e.user = slices.Insert(e.user, e.next, m.held...)
 	m.suspended, m.held = false, nil
 }

@@ -22,26 +22,31 @@ func (l *Loop) Run(ctx context.Context, t *env.Ticket) bool {
 	if t.Wake == nil {
 		t.Wake = make(chan struct{}, 1)
 	}
-	t.State.Store(running)
-	if l.submit(t) {
+	if t.State.Load() != running { // A load is far cheaper than a store.
+		t.State.Store(running)
+	}
+	if l.submit(t, t) {
 		turns := 0
 		l.spin(spinFor, func() bool {
 			turns++
-			return t.State.Load() == finished || turns%turnsPerClockRead == 0 && ctx.Err() != nil
+			return l.own == nil || turns%turnsPerClockRead == 0 && ctx.Err() != nil
 		})
-		l.leave()
+		done := l.own == nil
+		l.own = nil
+		if l.leave(); done {
+			return true
+		}
 	}
-	if t.State.Load() == finished || !t.State.CompareAndSwap(running, parked) {
-		return true
+	if t.State.CompareAndSwap(running, parked) {
+		select {
+		case <-t.Wake:
+		case <-ctx.Done():
+			l.cancel(t)
+			<-t.Wake
+			return false // The cancellation may still be in the inbox.
+		}
 	}
-	select {
-	case <-t.Wake:
-		return true
-	case <-ctx.Done():
-		l.cancel(t)
-		<-t.Wake
-		return false // The cancellation may still be in the inbox.
-	}
+	return true
 }
 
 // Start implements env.Runner.
@@ -52,7 +57,7 @@ func (l *Loop) Start(ctx context.Context, t *env.Ticket) {
 		<-begun
 		l.cancel(t)
 	})
-	if l.submit(t) {
+	if l.submit(t, nil) {
 		l.leave()
 	}
 	close(begun)
@@ -76,7 +81,10 @@ func (l *Loop) Advance() { l.advanced = true }
 // Finish implements env.Runner.
 func (l *Loop) Finish(t *env.Ticket) {
 	l.unfinished--
-	l.visited = true
+	if l.visited = true; t == l.own {
+		l.own = nil
+		return
+	}
 	wake, unwatch := t.Wake, t.Unwatch
 	was := t.State.Swap(finished)
 	if unwatch != nil {
@@ -87,8 +95,9 @@ func (l *Loop) Finish(t *env.Ticket) {
 	}
 }
 
-// submit begins t, or has the holder begin it. It reports whether the caller now holds the loop.
-func (l *Loop) submit(t *env.Ticket) bool {
+// submit begins t, or has the holder begin it. It reports whether the caller now holds the loop,
+// and then sets l.own.
+func (l *Loop) submit(t, own *env.Ticket) bool {
 	if !l.enter() {
 		if l.Post(func() { l.begin(t) }) {
 			return false
@@ -98,6 +107,7 @@ func (l *Loop) submit(t *env.Ticket) bool {
 	if l.inbox.full.Load() {
 		l.turn() // The same goroutine may have posted a call that must come first.
 	}
+	l.own = own
 	l.begin(t)
 	l.settle()
 	return true

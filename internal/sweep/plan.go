@@ -17,7 +17,8 @@ const (
 	largeGroup = 32
 	// patience outlasts all the faults, so a wait that times out was in vain.
 	patience = 4 * time.Minute
-	limit    = 15 * time.Minute
+	// Members with no quorum may run out of it one after another, and a spare after them.
+	limit = (mostDrawnRanks + 2) * patience
 )
 
 // plan is what a seed decides before the run.

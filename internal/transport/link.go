@@ -5,6 +5,7 @@ import (
 
 	"github.com/muster/muster/internal/env"
 	"github.com/muster/muster/internal/fifo"
+	"github.com/muster/muster/messages"
 )
 
 var errHungUp = errors.New("exited, or closed its link")
@@ -29,9 +30,15 @@ type link struct {
 	key     linkKey
 	handler env.LinkHandler
 	carrier carrier // nil until connected
+	rings   *rings  // the carrier, while that is open shared memory
 	queue   fifo.Queue[*env.Outgoing]
 
 	dirty, closed bool
+}
+
+// Write implements env.Link. A socket does better to gather frames.
+func (l *link) Write(h *messages.Header, payload []byte) bool {
+	return l.rings != nil && l.queue.Len() == 0 && h.Length <= l.rings.maxPayload && l.rings.write(h, payload)
 }
 
 // Send implements env.Link.
@@ -47,7 +54,6 @@ func (l *link) Send(f *env.Outgoing) {
 }
 
 func (l *link) giveBack(f *env.Outgoing, outcome env.Outcome) {
-	l.network.traffic += int(f.Length)
 	f.Outcome = outcome
 	l.handler.Sent(f)
 }

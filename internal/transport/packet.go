@@ -11,6 +11,7 @@ type packet struct {
 	// While the payload lies in a ring, position is where its frame starts.
 	rings    *rings
 	position uint64
+	next     *packet
 	released bool
 }
 
@@ -45,7 +46,8 @@ func (p *packet) recycle() {
 	poller := p.link.network.Poller
 	if p.own != nil {
 		poller.buffers.Put(p.own)
+		p.own = nil
 	}
-	p.Payload, p.Landing, p.own, p.rings, p.released = nil, nil, nil, nil, false
+	p.Payload, p.Landing, p.released = nil, nil, false
 	poller.packets.Put(p)
 }

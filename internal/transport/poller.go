@@ -20,6 +20,10 @@ type Poller struct {
 	sockets []*socket
 	dirty   fifo.Queue[*link]
 
+	// unannounced is set once any ring has news for its peer.
+	unannounced bool
+	fence       atomic.Uint32
+
 	packets pool.Of[packet]
 	buffers pool.Bytes
 	retired retired
@@ -59,7 +63,7 @@ func without[T comparable](items []T, item T) []T {
 // Poll implements executor.Links.
 func (p *Poller) Poll() (moved bool) {
 	for _, r := range p.rings {
-		moved = r.poll() || moved
+		moved = !r.isQuiet() && r.poll() || moved
 	}
 	sockets := p.sockets
 	if len(sockets) == 0 {
@@ -105,11 +109,20 @@ func (p *Poller) Flush() {
 			l.carrier.flush()
 		}
 	}
+	if p.unannounced {
+		p.unannounced = false
+		p.fence.Add(1) // One for all rings, so that their cache misses overlap.
+		for _, r := range p.rings {
+			if r.wrote || r.released {
+				r.announce()
+			}
+		}
+	}
 }
 
 // Backlogged implements executor.Links.
 func (p *Poller) Backlogged() bool {
-	return slices.ContainsFunc(p.sockets, func(s *socket) bool { return s.blocked })
+	return len(p.sockets) > 0 && slices.ContainsFunc(p.sockets, func(s *socket) bool { return s.blocked })
 }
 
 // Check implements executor.Links. It finds peers in shared memory that have exited.

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/muster/muster/internal/cache"
 	"github.com/muster/muster/internal/env"
-	"github.com/muster/muster/internal/fifo"
 	"github.com/muster/muster/messages"
 )
 
@@ -18,10 +18,9 @@ const (
 	controlSize = 4096
 	// wrapMark, in place of a header, says that the next frame is at the start of the ring.
 	wrapMark = 1
-	// Small frames keep to the first hotSize bytes of a ring while the reader keeps up,
-	// so that they touch few pages.
-	hotSize    = 64 << 10
-	smallFrame = 4 << 10
+	// While the reader keeps up, a lap of the ring ends early, so that it stays in the cache:
+	// once lapFrames of its largest frames have been freed, and no less than minLap bytes.
+	lapFrames, minLap = 2, 32 << 10
 )
 
 // ringSize gives each direction of a link less room as the group grows. The least
@@ -36,7 +35,7 @@ func ringSize(groupSize int) int {
 // signals are the words that one side writes for the other, each on its own pair of cache lines.
 type signals struct {
 	// freed is how far this side is done with its incoming ring.
-	freed atomic.Uint64
+	freed uint64
 	_     [120]byte
 	// wanted, unless zero, is how far the peer must free for this side's next frame to fit.
 	wanted atomic.Uint64
@@ -52,23 +51,30 @@ type signals struct {
 // needs the room. A Unix socket is the doorbell, and tells when the peer has exited.
 type rings struct {
 	link         *link
+	poller       *Poller
 	memory       []byte
 	doorbell     int
 	mine, theirs *signals
 	in, out      []byte
 
+	maxPayload uint32
+
 	// Positions count bytes from the start of the link.
 	written, theyFreed uint64
 	read               uint64
-	held               fifo.Queue[*packet] // read, and not yet freed
-	blocked            bool
+	lap                uint64
+	// oldest and newest are the ends of the list of packets that have been read, and not yet freed.
+	oldest, newest *packet
+	blocked        bool
+	// Something has been written or released, and the peer may be asleep.
+	wrote, released bool
 }
 
 func newRings(memory []byte, doorbell int, dialed bool) *rings {
 	size := (len(memory) - controlSize) / 2
 	both := (*[2]signals)(unsafe.Pointer(&memory[0]))
 	r := &rings{
-		memory: memory, doorbell: doorbell, mine: &both[0], theirs: &both[1],
+		memory: memory, doorbell: doorbell, lap: minLap, maxPayload: uint32(size/2 - 2*line), mine: &both[0], theirs: &both[1],
 		in: memory[controlSize:][:size:size], out: memory[controlSize+size:],
 	}
 	if dialed {
@@ -78,7 +84,7 @@ func newRings(memory []byte, doorbell int, dialed bool) *rings {
 }
 
 func (r *rings) start(l *link) {
-	r.link = l
+	r.link, r.poller, l.rings = l, l.network.Poller, r
 	l.network.rings = append(l.network.rings, r)
 }
 
@@ -90,20 +96,19 @@ func (r *rings) queued() {
 
 func (r *rings) recall() bool { return false }
 
-func word(ring []byte, offset uint64) *atomic.Uint64 {
-	return (*atomic.Uint64)(unsafe.Pointer(&ring[offset]))
-}
+func word(ring []byte, offset uint64) *uint64 { return (*uint64)(unsafe.Pointer(&ring[offset])) }
 
 func frameSize(length uint32) uint64 { return (line + uint64(length) + line - 1) &^ (line - 1) }
 
 func (r *rings) flush() {
 	queue := &r.link.queue
 	for queue.Len() > 0 {
-		if frameSize((*queue.At(0)).Length) > uint64(len(r.out))/2-line {
+		f := *queue.At(0)
+		if f.Length > r.maxPayload {
 			r.link.Close(errors.New("a frame is too large for its ring"))
 			return
 		}
-		if !r.write(*queue.At(0)) {
+		if !r.write(&f.Header, f.Bytes()) {
 			return
 		}
 		r.link.giveBack(queue.Pop(), env.Written)
@@ -114,41 +119,38 @@ func (r *rings) flush() {
 	}
 }
 
-func (r *rings) write(f *env.Outgoing) bool {
-	capacity, size := uint64(len(r.out)), frameSize(f.Length)
+func (r *rings) write(h *messages.Header, payload []byte) bool {
+	capacity, size := uint64(len(r.out)), frameSize(h.Length)
 	offset := r.written & (capacity - 1)
 	at, start := offset, r.written
-	if offset+size+line > capacity || offset >= hotSize && size <= smallFrame && r.theirs.freed.Load() >= r.written-offset+hotSize/2 {
+	r.lap = max(r.lap, lapFrames*size)
+	if offset+size+line > capacity || offset >= r.lap && atomic.LoadUint64(&r.theirs.freed) >= r.written-offset+r.lap {
 		at, start = 0, r.written+capacity-offset
 	}
-	if !r.reserve(start + size + line) {
+	if end := start + size + line; end > r.theyFreed+capacity && !r.reserve(end) {
 		return false
 	}
-	var header [line]byte
-	f.Encode(&header)
 	frame := r.out[at : at+size+8]
-	copy(frame[line:], f.Bytes())
-	*(*uint64)(unsafe.Pointer(&frame[size])) = 0 // The next header, unpublished.
-	*(*[line - 8]byte)(frame[8:]) = [line - 8]byte(header[8:])
-	word(r.out, at).Store(*(*uint64)(unsafe.Pointer(&header)))
-	if at != offset {
-		word(r.out, offset).Store(wrapMark)
+	if len(payload) > 0 {
+		cache.Copy(frame[line:], payload)
 	}
-	r.written = start + size
-	r.ring()
+	*word(frame, size) = 0 // The next header, unpublished.
+	cache.Publish(word(frame, 0), h.EncodeRest((*[line]byte)(frame)))
+	if at != offset {
+		cache.Publish(word(r.out, offset), wrapMark)
+		r.lap = max(minLap, lapFrames*size, r.lap/2)
+	}
+	r.written, r.wrote = start+size, true
+	r.poller.traffic, r.poller.unannounced = r.poller.traffic+int(size), true
 	// The next frame's payload, and the header after it, can then be written at once.
-	prefetchToWrite(unsafe.Pointer(&r.out[(r.written+line)&(capacity-1)]))
-	prefetchToWrite(unsafe.Pointer(&r.out[(r.written+2*line)&(capacity-1)]))
+	cache.PrefetchToWrite(unsafe.Add(unsafe.Pointer(&r.out[0]), at+size+line))
 	return true
 }
 
 // reserve reports whether the outgoing ring is free up to a position, and asks for that if not.
 func (r *rings) reserve(end uint64) bool {
 	capacity := uint64(len(r.out))
-	if end <= r.theyFreed+capacity {
-		return true
-	}
-	if r.theyFreed = r.theirs.freed.Load(); end <= r.theyFreed+capacity {
+	if r.theyFreed = atomic.LoadUint64(&r.theirs.freed); end <= r.theyFreed+capacity {
 		return true
 	}
 	r.blocked = true
@@ -165,24 +167,42 @@ func (r *rings) ring() {
 	}
 }
 
+// announce wakes the peer if it waits for what this side has done. A fence must come first:
+// either the peer then sees the deed before it sleeps, or this side sees that it is asleep.
+func (r *rings) announce() {
+	if r.wrote {
+		r.ring()
+	} else if wanted := r.theirs.wanted.Load(); wanted != 0 && wanted <= r.mine.freed {
+		r.ring()
+	}
+	r.wrote, r.released = false, false
+}
+
+// isQuiet reports whether poll has nothing to do.
+func (r *rings) isQuiet() bool {
+	return atomic.LoadUint64(word(r.in, r.read&uint64(len(r.in)-1))) == 0 && r.oldest == nil && !r.blocked
+}
+
 // poll reports whether it moved anything.
 func (r *rings) poll() bool {
 	read, written := r.read, r.written
 	for mask := uint64(len(r.in) - 1); ; {
 		offset := r.read & mask
-		first := word(r.in, offset).Load()
+		first := atomic.LoadUint64(word(r.in, offset))
 		if first == 0 {
 			break
 		}
 		if first == wrapMark && offset > 0 {
 			r.read += mask + 1 - offset
+			r.free() // The writer may need the room that was skipped.
 		} else if err := r.deliver(offset); err != nil {
 			r.link.Close(err)
 			return true
 		}
 	}
-	if r.held.Len() > 0 && r.read == read {
+	if r.oldest != nil && r.read == read && r.oldest.position < r.theirs.wanted.Load() {
 		r.evict(r.theirs.wanted.Load())
+		return true
 	}
 	if r.blocked {
 		r.flush()
@@ -191,8 +211,7 @@ func (r *rings) poll() bool {
 }
 
 func (r *rings) deliver(offset uint64) error {
-	prefetch(unsafe.Pointer(&r.in[(offset+line)&uint64(len(r.in)-1)]))
-	prefetch(unsafe.Pointer(&r.in[(offset+2*line)&uint64(len(r.in)-1)]))
+	cache.Prefetch(unsafe.Add(unsafe.Pointer(&r.in[0]), offset+line))
 	p := r.link.newPacket()
 	if err := p.Decode((*[line]byte)(r.in[offset:])); err != nil {
 		return err
@@ -203,7 +222,12 @@ func (r *rings) deliver(offset uint64) error {
 	}
 	p.Payload = r.in[offset+line:][:p.Length:p.Length]
 	p.rings, p.position = r, r.read
-	r.held.Push(p)
+	if r.oldest == nil {
+		r.oldest = p
+	} else {
+		r.newest.next = p
+	}
+	r.newest = p
 	r.read += size
 	r.link.handler.Received(&p.Packet)
 	return nil
@@ -211,25 +235,28 @@ func (r *rings) deliver(offset uint64) error {
 
 // free gives the writer the room of released packets.
 func (r *rings) free() {
-	for r.held.Len() > 0 && (*r.held.At(0)).released {
-		r.held.Pop().recycle()
+	for r.oldest != nil && r.oldest.released {
+		r.takeOldest().recycle()
 	}
 	freed := r.read
-	if r.held.Len() > 0 {
-		freed = (*r.held.At(0)).position
+	if r.oldest != nil {
+		freed = r.oldest.position
 	}
-	r.mine.freed.Store(freed)
-	if wanted := r.theirs.wanted.Load(); wanted != 0 && wanted <= freed {
-		r.ring()
-	}
+	cache.Publish(&r.mine.freed, freed)
+	r.released, r.poller.unannounced = true, true
+}
+
+func (r *rings) takeOldest() *packet {
+	p := r.oldest
+	r.oldest, p.next, p.rings = p.next, nil, nil
+	return p
 }
 
 // evict copies the packets before a position out of the ring.
 func (r *rings) evict(before uint64) {
-	for r.held.Len() > 0 && (*r.held.At(0)).position < before {
-		p := r.held.Pop()
+	for r.oldest != nil && r.oldest.position < before {
+		p := r.takeOldest()
 		p.keep(p.Payload)
-		p.rings = nil
 		r.free()
 	}
 }
@@ -247,6 +274,7 @@ func (r *rings) answerDoorbell() {
 func (r *rings) close() {
 	if r.link != nil {
 		r.evict(r.read)
+		r.link.rings = nil
 		r.link.network.removeRings(r)
 		r.link.network.retired.add(r.memory)
 	} else {

@@ -131,6 +131,7 @@ func (s *socket) advance(n int) {
 			return
 		}
 		s.started -= size
+		s.link.network.traffic += size
 		s.link.giveBack(s.link.queue.Pop(), env.Written)
 	}
 }

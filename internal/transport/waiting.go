@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"time"
+
+	"github.com/muster/muster/internal/cache"
 )
 
 // How long a yield takes tells who else wants the core.
@@ -49,7 +51,7 @@ func (p *Poller) Pause(turns int) bool {
 	}
 	switch {
 	case turns <= spins:
-		relax()
+		cache.Relax()
 	case p.siblings:
 		runtime.Gosched()
 	default:
