@@ -23,6 +23,7 @@ var (
 const (
 	// sharing is how fully a rank pays for the others on its core: the scheduler moves some away.
 	sharing       = 0.41
+	resending     = 0.35   // of a send, for an input that the rank has just sent elsewhere
 	perFrame      = 78     // at each end
 	perByteFolded = 0.0142 // for each operand
 	perByteCopied = 0.035
@@ -83,6 +84,7 @@ type meter struct {
 	borders  []border
 	sent     []load // by rank: frames, and blocks of each width
 	received []int
+	lastSent []value
 	critical path
 }
 
@@ -96,7 +98,7 @@ func newMeter(t *Topology, rails int) *meter {
 	hosts, size := t.Hosts(), len(t.Places)
 	m := &meter{
 		places: t.Places, rails: float64(rails), hostOf: hosts.index(size), hosts: make([]load, len(hosts)),
-		ranks: make([]load, size), sent: make([]load, size), received: make([]int, size),
+		ranks: make([]load, size), sent: make([]load, size), received: make([]int, size), lastSent: make([]value, size),
 	}
 	for _, ranks := range hosts {
 		m.crowding = append(m.crowding, math.Ceil(float64(len(ranks))/float64(max(1, t.Places[ranks[0]].Cores))))
@@ -153,6 +155,12 @@ func (m *meter) move(v value, to int, joins bool) path {
 	if joins {
 		p.fixed += link.write + link.read
 		link.write, link.read = 0, 0
+	}
+	if link == sharedMemory && !v.folded {
+		if v.path = (path{}); m.lastSent[v.rank] == v {
+			link.send *= resending
+		}
+		m.lastSent[v.rank] = v
 	}
 	m.work(&p, v.rank, perFrame+link.write, link.send, v.partial)
 	m.work(&p, to, perFrame+link.read, link.receive, v.partial)

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"runtime"
+	"time"
 
 	"github.com/muster/muster/internal/env"
 )
@@ -16,6 +17,9 @@ const (
 
 // enterTries bounds a caller's wait for the loop. After it, the holder does the caller's work.
 const enterTries = 64
+
+// startFor is what waking the background goroutine costs. A small call is often over by then.
+const startFor = 2 * time.Microsecond
 
 // Run implements env.Runner.
 func (l *Loop) Run(ctx context.Context, t *env.Ticket) bool {
@@ -52,16 +56,22 @@ func (l *Loop) Run(ctx context.Context, t *env.Ticket) bool {
 // Start implements env.Runner.
 func (l *Loop) Start(ctx context.Context, t *env.Ticket) {
 	t.Wake = make(chan struct{})
-	begun := make(chan struct{})
-	t.Unwatch = context.AfterFunc(ctx, func() {
-		<-begun
-		l.cancel(t)
-	})
+	if t.Unwatch = unwatched; ctx.Done() != nil {
+		begun := make(chan struct{})
+		defer close(begun)
+		t.Unwatch = context.AfterFunc(ctx, func() {
+			<-begun
+			l.cancel(t)
+		})
+	}
 	if l.submit(t, nil) {
+		until := l.Now() + startFor
+		l.spin(startFor, func() bool { return t.State.Load() == finished || l.Now() > until })
 		l.leave()
 	}
-	close(begun)
 }
+
+func unwatched() bool { return true }
 
 // Wait implements env.Runner.
 func (l *Loop) Wait(t *env.Ticket) {
