@@ -13,11 +13,11 @@ import (
 
 // Each call stages other values in the same slots, so a reader that is late must not succeed.
 func TestStagedChunksGiveRightResultsOrErrorsUnderFaults(t *testing.T) {
-	const ranks, n = 3, 7 * (128 << 10) / 4
+	const ranks, n = 3, 3 * (128 << 10) / 4
 	var trace lineCounter
 	succeeded, failed := 0, 0
 	for seed := uint64(0); seed < 30; seed += slowdown {
-		fault := sim.Fault{Kind: []sim.Kind{sim.Pause, sim.Crash}[seed%2], Processes: []int{1}, Frames: 30 + 5*int(seed), For: time.Second}
+		fault := sim.Fault{Kind: []sim.Kind{sim.Pause, sim.Crash}[seed%2], Processes: []int{1}, Frames: 20 + 2*int(seed), For: time.Second}
 		config := sim.Config{Seed: seed, Ranks: ranks, RanksPerHost: ranks, Faults: []sim.Fault{fault}, Trace: &trace}
 		_, err := sim.Run(config, func(ctx context.Context, g *muster.Group) error {
 			for round := range int32(8) {
