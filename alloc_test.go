@@ -145,6 +145,42 @@ func TestAllocBuffersGiveRightSumsOrErrorsUnderFaults(t *testing.T) {
 	}
 }
 
+// There are more sends than a buffer has generation words.
+func TestACancelledCallFailsNoOtherOnTheSameBuffer(t *testing.T) {
+	const sends = 600
+	_, err := sim.Run(sim.Config{Ranks: 2, RanksPerHost: 2}, func(ctx context.Context, g *muster.Group) error {
+		return withAlloc(g, pulledChunk, func(data []byte) (err error) {
+			// By the second barrier the buffer is mapped.
+			if err := errors.Join(muster.Barrier(ctx, g), muster.Broadcast(ctx, g, data, 0), muster.Barrier(ctx, g), muster.Barrier(ctx, g)); err != nil {
+				return err
+			}
+			if g.Rank() == 1 {
+				err = muster.Barrier(ctx, g)
+				for tag := 1; tag < sends; tag++ {
+					err = errors.Join(err, muster.Recv(ctx, g, data, 0, tag))
+				}
+				return err
+			}
+			doomed, cancel := context.WithCancel(ctx)
+			works := make([]muster.Work, sends)
+			_ = muster.Send(doomed, g, data, 1, 0, muster.Async(&works[0]))
+			for tag := 1; tag < sends; tag++ {
+				_ = muster.Send(ctx, g, data, 1, tag, muster.Async(&works[tag]))
+			}
+			err = g.Store().Set(ctx, "all offered", nil)
+			cancel()
+			err = errors.Join(err, says(works[0].Wait(), "context canceled"), muster.Barrier(ctx, g))
+			for tag := 1; tag < sends; tag++ {
+				err = errors.Join(err, works[tag].Wait())
+			}
+			return err
+		})
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestAllocMistakesAreErrors(t *testing.T) {
 	everywhere(t, 2, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
 		_, negative := muster.Alloc[int](g, -1)

@@ -36,7 +36,7 @@ type collective struct {
 	offload *offload
 	held    int32
 
-	// exposed lists the regions that peers have been sent places in, under this collective's generation word.
+	// exposed lists the regions that peers have been sent places in, under a generation word that is this job's alone.
 	exposed   []*region
 	word      uint32
 	fence     atomic.Uint32
@@ -74,8 +74,7 @@ type (
 const turnEvery = 32 << 10
 
 func newCollective(g *Group) *collective {
-	g.node.collectives++
-	c := &collective{group: g, node: g.node, word: g.node.collectives}
+	c := &collective{group: g, node: g.node}
 	c.onTurn = func() {
 		if !g.closed {
 			c.node.send(c.pid, resume{})

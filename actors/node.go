@@ -85,10 +85,10 @@ type node struct {
 	lastID   uint32
 
 	// regions is in the order of their addresses.
-	regions     []*region
-	lastRegion  uint64
-	stage       *stage // nil until it is first wanted
-	collectives uint32
+	regions    []*region
+	lastRegion uint64
+	stage      *stage // nil until it is first wanted
+	words      wordPool
 
 	// devices is in the order of Config.Devices.
 	devices  []*deviceActor

@@ -50,6 +50,11 @@ func (c *collective) offerPull(at *cell, data []byte) bool {
 	if !found || !c.mayWait(step) || !n.canRead(c.route.members[step.Peer], n.regions[index]) {
 		return false
 	}
+	if len(c.exposed) == 0 {
+		if c.word, found = n.words.take(); !found {
+			return false
+		}
+	}
 	r := n.regions[index]
 	if !slices.Contains(c.exposed, r) {
 		c.exposed = append(c.exposed, r)
@@ -83,6 +88,7 @@ func (c *collective) endPulls(failed bool) {
 			generationOf(r.memory, c.word).Add(1)
 		}
 	}
+	c.node.words.put(c.word)
 	clear(c.exposed)
 	c.exposed = c.exposed[:0]
 }

@@ -28,6 +28,26 @@ type region struct {
 	handle int
 }
 
+// wordPool lends generation words, each the same in every region. Were two calls to share one, either's failure would fail the other.
+type wordPool struct {
+	free []uint32
+	made uint32
+}
+
+func (p *wordPool) take() (word uint32, ok bool) {
+	if last := len(p.free) - 1; last >= 0 {
+		word, p.free = p.free[last], p.free[:last]
+		return word, true
+	}
+	if p.made == generationWords {
+		return 0, false
+	}
+	p.made++
+	return p.made - 1, true
+}
+
+func (p *wordPool) put(word uint32) { p.free = append(p.free, word) }
+
 // mapping is a peer's region. It is unmapped once it is dropped, and no chunk lies in it.
 type mapping struct {
 	memory  []byte
