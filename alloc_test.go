@@ -192,7 +192,7 @@ func TestAllocMistakesAreErrors(t *testing.T) {
 			says(muster.Free(g, buffer[1:]), "not one that Alloc returned"), says(muster.Free(g, make([]int, 1)), "not one that Alloc returned"))
 		var work muster.Work
 		if g.Rank() == 0 {
-			err = errors.Join(err, muster.Recv(ctx, g, buffer, 1, 0, muster.Async(&work)), g.Store().Set(ctx, "begun", nil),
+			err = errors.Join(err, muster.Recv(ctx, g, buffer, 1, 0, muster.Async(&work)),
 				says(muster.Free(g, buffer), "has not finished"), muster.Barrier(ctx, g), work.Wait())
 		} else {
 			err = errors.Join(err, muster.Barrier(ctx, g), muster.Send(ctx, g, buffer, 0, 0))

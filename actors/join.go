@@ -42,6 +42,26 @@ func (n *node) do(f func()) {
 	_ = e.run(context.Background())
 }
 
+// inTurn is a message that the node calls.
+type inTurn func()
+
+// doInTurn is do, but after the groups have taken the calls that were started before it.
+func (n *node) doInTurn(f func()) {
+	e := &errand{node: n}
+	finish := func() {
+		f()
+		e.finish(nil)
+	}
+	e.begin = func() {
+		if n.stopped {
+			finish()
+		} else {
+			n.tell(inTurn(finish))
+		}
+	}
+	_ = e.run(context.Background())
+}
+
 // Join starts a rank's actors in a world, and returns the group of the first view that holds it.
 // The world is closed when Join fails, or else with the group.
 func Join(ctx context.Context, w *env.World, config Config) (*Group, error) {

@@ -177,6 +177,8 @@ func (n *node) Receive(ctx actor.Context) {
 		n.views = newMembership(n, m.join)
 		n.membership = ctx.SpawnPrefix(n.props(n.views), "membership")
 		n.Network.Listen(n.acceptLink)
+	case inTurn:
+		m()
 	case cancelWait:
 		n.send(n.membership, m)
 	case memberGone:

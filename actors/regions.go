@@ -96,7 +96,7 @@ func (n *node) freeRegion(r *region) error {
 // Free undoes Alloc, also after Close.
 func (g *Group) Free(data []byte) (err error) {
 	n := g.node
-	n.do(func() {
+	n.doInTurn(func() {
 		at, found := n.findRegion(data)
 		if !found || addressOf(data) != addressOf(n.regions[at].memory)+regionHeader {
 			err = fmt.Errorf("%w: the buffer is not one that Alloc returned, or has been freed", ErrInvalid)
