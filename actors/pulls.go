@@ -85,7 +85,9 @@ func (c *collective) takePulled(peer int32, p *env.Packet) (fits bool) {
 func (c *collective) endPulls(failed bool) {
 	for _, r := range c.exposed {
 		if failed {
-			generationOf(r.memory, c.word).Add(1)
+			word := generationOf(r.memory, c.word)
+			word.Add(1)
+			word.Load() // On ARMv8.0, a later write to the chunk could pass the Add alone.
 		}
 	}
 	c.node.words.put(c.word)
