@@ -11,7 +11,7 @@ import (
 	"github.com/muster/muster/sim"
 )
 
-// Each call stages other values in the same slots, so a reader that is late must not succeed.
+// Each call stages other values in the same slots, whether or not the one before was read.
 func TestStagedChunksGiveRightResultsOrErrorsUnderFaults(t *testing.T) {
 	const ranks, n = 3, 3 * (128 << 10) / 4
 	var trace lineCounter
