@@ -179,3 +179,17 @@ func TestCloseGivesUpOnACallThatCannotFinish(t *testing.T) {
 		t.Fatal(err, work.Wait())
 	}
 }
+
+func TestWaitForGivesUpAndLeavesTheCallRunning(t *testing.T) {
+	everywhere(t, 2, muster.Config{}, func(ctx context.Context, g *muster.Group) error {
+		data := []int{7 * g.Rank()}
+		if g.Rank() == 1 {
+			return errors.Join(muster.Barrier(ctx, g), muster.Send(ctx, g, data, 0, 0))
+		}
+		var work muster.Work
+		err := muster.Recv(ctx, g, data, 1, 0, muster.Async(&work))
+		early := work.WaitFor(5 * time.Millisecond)
+		err = errors.Join(err, muster.Barrier(ctx, g))
+		return errors.Join(err, equal([]bool{early, work.WaitFor(time.Minute)}, []bool{false, true}), work.Wait(), equal(data, []int{7}))
+	})
+}

@@ -49,6 +49,8 @@ type Config struct {
 	Listen string
 	// Advertise is the address at which others reach this member, if that is not Listen.
 	Advertise string
+	// OnListen, if set, gets that address before Join starts to wait, so that it can be passed on as a seed.
+	OnListen func(address string)
 	// Job names the group in errors. Members of different jobs refuse each other.
 	Job string
 	// Secret authenticates members, and has at least 16 characters. On loopback it

@@ -81,6 +81,9 @@ func join(ctx context.Context, config Config) (*Group, error) {
 			ctx = limited
 		}
 	}
+	if config.OnListen != nil {
+		config.OnListen(world.Self.Address)
+	}
 	m := &member{history: gateway.NewHistory(), served: world.Clients != nil, system: config.ActorSystem, fronts: make(map[*Group]*gateway.Front)}
 	g, err := m.wrap(actors.Join(ctx, world, actors.Config{
 		Job: config.Job, Settings: tuning, Hierarchy: config.Hierarchy, Devices: slices.Clone(config.Devices),

@@ -20,7 +20,7 @@ func MaxBytes(limit int) Option { return func(o *actors.Options) { o.MaxBytes = 
 // counter for each name that it has seen.
 func Name(name string) Option { return func(o *actors.Options) { o.Name = name } }
 
-// Work is a call that was started with [Async]. Done polls it, and Wait returns its error.
+// Work is a call that was started with [Async]. Done polls it, WaitFor waits a while, and Wait returns its error.
 type Work = actors.Work
 
 // Async only starts a call: it returns nil at once, and w follows it. The call goes on

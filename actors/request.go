@@ -115,6 +115,11 @@ func (w *Work) Wait() error {
 	return w.request.Err
 }
 
+// WaitFor reports whether the call has finished, waiting up to a limit for that. The call goes on in either case.
+func (w *Work) WaitFor(limit time.Duration) bool {
+	return w.request == nil || w.request.group.node.Runner.WaitFor(&w.request.ticket, limit)
+}
+
 // DefaultMaxBytes limits each share that is allocated on a peer's word.
 const DefaultMaxBytes = 2 << 30
 

@@ -46,6 +46,16 @@ func (r runner) Wait(t *env.Ticket) {
 	}
 }
 
+// WaitFor looks less and less often, so that a long wait takes few events.
+func (r runner) WaitFor(t *env.Ticket, limit time.Duration) bool {
+	for start := r.now; !r.Poll(t); r.sleep(min((r.now-start)/8, limit-(r.now-start))) {
+		if r.now-start >= limit {
+			return false
+		}
+	}
+	return true
+}
+
 func (r runner) Poll(t *env.Ticket) bool {
 	r.sleep(r.delay(wakeDelay))
 	return t.State.Load() == finished

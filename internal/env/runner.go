@@ -3,6 +3,7 @@ package env
 import (
 	"context"
 	"sync/atomic"
+	"time"
 )
 
 // Runner carries callers' requests to the executor.
@@ -14,6 +15,8 @@ type Runner interface {
 	Start(ctx context.Context, t *Ticket)
 	// Wait returns once a started ticket has finished. Any goroutine may call it.
 	Wait(t *Ticket)
+	// WaitFor is Wait with a limit, and reports whether the ticket has finished.
+	WaitFor(t *Ticket, limit time.Duration) bool
 	// Poll reports whether a started ticket has finished. Any goroutine may call it.
 	Poll(t *Ticket) bool
 	// Advance says that a task has got further, so that more is worth spinning for.

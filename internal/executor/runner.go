@@ -82,6 +82,22 @@ func (l *Loop) Wait(t *env.Ticket) {
 	<-t.Wake
 }
 
+// WaitFor implements env.Runner.
+func (l *Loop) WaitFor(t *env.Ticket, limit time.Duration) bool {
+	start := l.Now()
+	if !l.Poll(t) && limit > 0 && l.enter() {
+		l.spin(spinFor, func() bool { return l.Poll(t) || l.Now()-start > limit })
+		l.leave()
+	}
+	if left := limit - (l.Now() - start); !l.Poll(t) && left > 0 {
+		select {
+		case <-t.Wake:
+		case <-time.After(left):
+		}
+	}
+	return l.Poll(t)
+}
+
 // Poll implements env.Runner.
 func (l *Loop) Poll(t *env.Ticket) bool { return t.State.Load() == finished }
 
