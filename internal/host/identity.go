@@ -1,8 +1,9 @@
 package host
 
 import (
+	"crypto/rand"
+	"encoding/binary"
 	"hash/fnv"
-	"math/rand/v2"
 	"os"
 	"runtime"
 	"strings"
@@ -10,7 +11,12 @@ import (
 	"github.com/muster/muster/messages"
 )
 
-var process = rand.Uint64()
+// process does not come from math/rand, whose seed is the same in forked processes that each load Muster as a library.
+var process = func() uint64 {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // It never fails.
+	return binary.LittleEndian.Uint64(random[:])
+}()
 
 func describe(id, address string, o Options) *messages.Member {
 	hostname, _ := os.Hostname() // It is only a label.

@@ -69,7 +69,8 @@ def test_every_collective(ranks, length, stride):
         dist.all_to_all_single(out := tensor(own, SIZE), out)
         holds(out, [rank, 10 + rank, 20 + rank])
         sending = dist.isend(tensor(rank), (rank + 1) % SIZE)
-        assert dist.recv(out := tensor(-1)) == (rank - 1) % SIZE
+        out = tensor(-1)
+        assert dist.recv(out) == (rank - 1) % SIZE
         holds(out, [(rank - 1) % SIZE])
         sending.wait()
 

@@ -134,7 +134,9 @@ def test_data_loader_workers_keep_their_own_sockets_and_none_of_the_engine(ranks
             dist.init_process_group("muster", f"file://{tmp_path}/store", rank=rank, world_size=2)
             still_works()
             engine = sockets() - own
-            loader = DataLoader(range(4), num_workers=1, persistent_workers=True, multiprocessing_context="fork", collate_fn=lambda _: sockets())
+            loader = DataLoader(
+                range(4), num_workers=1, persistent_workers=True, multiprocessing_context="fork", collate_fn=lambda _: sockets()
+            )
             for in_worker in loader:
                 assert engine and own <= in_worker and not engine & in_worker
                 still_works()

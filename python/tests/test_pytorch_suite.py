@@ -15,7 +15,7 @@ from torch.testing._internal.common_distributed import DistTestCases
 for feature in ("plugin", "ddp", "subgroup"):
     DistTestCases.backend_feature[feature].add("muster")
 
-from torch.testing._internal.distributed import distributed_test  # noqa: E402
+from torch.testing._internal.distributed import distributed_test
 
 
 class TestMuster(distributed_test.TestDistBackend, distributed_test.DistributedTest._DistTestBase):

@@ -57,7 +57,7 @@ class Group(dist.ProcessGroup):
     """PyTorch fixes the methods' names. It passes one tensor, or one list, inside a list."""
 
     def __init__(self, number: int, rank: int, size: int, timeout: float) -> None:
-        super().__init__(rank, size)
+        super().__init__(rank, size)  # type: ignore[call-arg, arg-type]  # The stub lacks the form for subclasses.
         self.calls = Calls(number)
         self._rank, self._size, self._timeout = rank, size, timeout
         self._name = self._description = ""
@@ -113,7 +113,9 @@ class Group(dist.ProcessGroup):
 
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         pairs = zip(outputs, inputs, strict=True)
-        return self._run([Call(Op.ALL_GATHER, dst, [src], counts=self._uneven(Op.ALL_GATHER, dst)) for dst, src in pairs], _flat(outputs), opts)
+        return self._run(
+            [Call(Op.ALL_GATHER, dst, [src], counts=self._uneven(Op.ALL_GATHER, dst)) for dst, src in pairs], _flat(outputs), opts
+        )
 
     def allgather_coalesced(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
         return self.allgather([list(by_rank) for by_rank in zip(*outputs, strict=True)], inputs, opts)

@@ -8,7 +8,7 @@ import socket
 from datetime import timedelta
 from pathlib import Path
 
-import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
 
 from ._engine import Operation, engine, members, take_text
 from ._errors import MusterError
@@ -33,10 +33,10 @@ def _toward(host: str) -> str | None:
     return None if ipaddress.ip_address(local).is_loopback else local
 
 
-def _store_host(store: dist.Store) -> str:
-    while isinstance(store, dist.PrefixStore):
+def _store_host(store: Store) -> str:
+    while isinstance(store, PrefixStore):
         store = store.underlying_store
-    return store.host if isinstance(store, dist.TCPStore) else os.environ.get("MASTER_ADDR", socket.gethostname())
+    return store.host if isinstance(store, TCPStore) else os.environ.get("MASTER_ADDR", socket.gethostname())
 
 
 def _seed_address(places: list[dict[str, str]]) -> str:
@@ -50,11 +50,11 @@ def _seed_address(places: list[dict[str, str]]) -> str:
     raise MusterError("muster: rank 0 cannot tell which of its addresses the other hosts reach; give it MUSTER_LISTEN=address:0")
 
 
-def join(store: dist.Store, rank: int, size: int, timeout: float) -> int:
+def join(store: Store, rank: int, size: int, timeout: float) -> int:
     """Returns the number of the group."""
     # A store outlives restarts and earlier groups of the same name.
-    attempt = f"muster/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
-    keys = dist.PrefixStore(f"{attempt}/{store.add(f'{attempt}/joins/{rank}', 1)}", store)
+    attempt = f"muster/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}"
+    keys = PrefixStore(f"{attempt}/{store.add(f'{attempt}/joins/{rank}', 1)}", store)
     keys.set(str(rank), json.dumps({"host": _host(), "ip": _toward(_store_host(store))}))
     settings = {name: value for name, value in os.environ.items() if name.startswith("MUSTER_") or name in ("HOME", "XDG_CONFIG_HOME")}
     engine().muster_configure(json.dumps(settings).encode())
