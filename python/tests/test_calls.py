@@ -85,6 +85,8 @@ def test_unequal_shares(ranks):
         same(out, [3] * rank)
         dist.all_to_all_single(out := torch.empty(SIZE * rank, 2), torch.full((3, 2), float(rank)), [rank] * SIZE, [0, 1, 2])
         same(out, [[other] * 2 for other in range(SIZE) for _ in range(rank)])
+        dist.all_to_all_single(out := torch.empty(SIZE * rank), torch.ones(3), torch.full((SIZE,), rank), torch.arange(SIZE))
+        same(out, [1] * SIZE * rank)
         dist.all_gather_object(objects := [None] * SIZE, "x" * rank)
         assert objects == ["", "x", "xx"]
 

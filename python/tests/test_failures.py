@@ -153,3 +153,19 @@ def test_all_ranks_hear_why_rank_0_cannot_start(ranks, tmp_path, monkeypatch):
             dist.init_process_group("muster", store=dist.FileStore(str(tmp_path / "kept"), -1), rank=rank, world_size=2)
 
     ranks(2, body, backend=None)
+
+
+def test_a_call_that_fails_on_one_rank_takes_all_its_turns(ranks):
+    def body(rank):
+        one = torch.ones(1)
+        for call in [
+            lambda: dist.all_reduce_coalesced([one.clone(), one.to("meta" if rank else "cpu"), one.clone()]),
+            lambda: dist.all_gather_coalesced([[one.clone(), one.clone()] for _ in range(2 + rank)], [one, one]),
+            lambda: dist.all_reduce(one.expand(1 << 60) if rank else one),  # Its copy cannot be allocated.
+            lambda: dist.all_to_all_single(torch.ones(2), torch.ones(2), [1, 1], [1.0, 1.0] if rank else [1, 1]),
+        ]:
+            with pytest.raises((RuntimeError, TypeError) if rank else muster.AbortError):
+                call()
+            still_works()
+
+    ranks(2, body)

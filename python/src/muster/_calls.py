@@ -56,35 +56,54 @@ class Calls:
         self._started: dict[Operation, Op] = {}
         self._sweep_at = 0
 
+    def start_all(self, calls: Sequence[Call], timeout: float) -> list[Operation]:
+        """The other ranks start every part of a coalesced call, so each takes its turn here too."""
+        started: list[Operation] = []
+        try:
+            for call in calls:
+                started.append(self.start(call, timeout))
+        except BaseException as error:
+            self.refuse(calls[0], why := f"another part of the call failed: {error}", turns=len(calls) - len(started) - 1)
+            for operation in started:
+                operation.cancel(why)
+                operation.wait()
+            raise
+        return started
+
     def start(self, call: Call, timeout: float) -> Operation:
         try:
             reduction = 0 if call.reduction is None else _REDUCTIONS.get(call.reduction.op)
             if reduction is None:
                 raise Refusal(f"there is no reduction {call.reduction.op.name}")
             dtype = type_of([*call.dst, *call.src], reduction != 0)
+            src = Buffer(call.src, read=True)
+            dst = src if call.dst is call.src else Buffer(call.dst, read=False)
+            counts, recv_counts = int_array(call.counts), int_array(call.recv_counts)
+            if len(self._started) > self._sweep_at:
+                self._sweep()
         except Refusal as refusal:
-            raise self.refuse(call, refusal) from None
-        src = Buffer(call.src, read=True)
-        dst = src if call.dst is call.src else Buffer(call.dst, read=False)
-        if len(self._started) > self._sweep_at:
-            self._sweep()
+            raise self.refuse(call, str(refusal)) from None
+        except BaseException as error:  # A copy can run out of memory, or be interrupted.
+            self.refuse(call, repr(error))
+            raise
         operation = Operation(dst.write_back, src)
         self._started[operation] = call.op
         engine().muster_start(
             operation.number, self.group, call.op, dtype, reduction, dst.address, dst.length, src.address, src.length,
-            call.peer, call.tag, int_array(call.counts), int_array(call.recv_counts), len(call.counts or ()), None, timeout,
+            call.peer, call.tag, counts, recv_counts, len(call.counts or ()), None, timeout,
         )  # fmt: skip
         operation.is_started = True
         return operation
 
-    def refuse(self, call: Call, why: Refusal) -> MusterError:
+    def refuse(self, call: Call, why: str, turns: int = 1) -> MusterError:
         """Has a call fail on the other ranks too. Otherwise this rank's next would pair with it."""
-        operation, op = Operation(), call.op if call.op >= Op.SEND else Op.BARRIER
-        engine().muster_start(
-            operation.number, self.group, op, type_of([], reduces=False), 0, None, 0, None, 0,
-            call.peer, call.tag, None, None, 0, str(why).encode(), 1,
-        )  # fmt: skip
-        operation.wait()
+        for _ in range(turns):
+            operation, op = Operation(), call.op if call.op >= Op.SEND else Op.BARRIER
+            engine().muster_start(
+                operation.number, self.group, op, type_of([], reduces=False), 0, None, 0, None, 0,
+                call.peer, call.tag, None, None, 0, why.encode(), 1,
+            )  # fmt: skip
+            operation.wait()
         return MusterError(f"muster: {call.op.name.lower().replace('_', '-')}: {why}")
 
     def collectives_in_flight(self) -> list[Operation]:

@@ -9,7 +9,6 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from ._buffers import Refusal
 from ._calls import Call, Calls, Op
 from ._engine import Operation, engine, int_array, is_forked
 from ._rendezvous import join
@@ -64,7 +63,7 @@ class Group(dist.ProcessGroup):
         _open.append(self)
 
     def _run(self, calls: list[Call], outputs: Tensors, opts: Any) -> Work:
-        return Work([self.calls.start(call, self._seconds(opts)) for call in calls], outputs, calls[0].peer if calls else -1)
+        return Work(self.calls.start_all(calls, self._seconds(opts)), outputs, calls[0].peer if calls else -1)
 
     def _seconds(self, opts: Any) -> float:
         seconds: float = opts.timeout.total_seconds() if hasattr(opts, "timeout") else 0
@@ -72,7 +71,7 @@ class Group(dist.ProcessGroup):
 
     def _counts(self, op: Op, shares: Sequence[Tensor]) -> list[int]:
         if len(shares) != self._size:
-            raise self.calls.refuse(Call(op), Refusal(f"the list has {len(shares)} tensors, and the group has {self._size} ranks"))
+            raise self.calls.refuse(Call(op), f"the list has {len(shares)} tensors, and the group has {self._size} ranks")
         return [share.numel() for share in shares]
 
     def _uneven(self, op: Op, shares: Sequence[Tensor]) -> list[int] | None:
@@ -81,15 +80,16 @@ class Group(dist.ProcessGroup):
 
     def _equal(self, op: Op, shares: Tensors) -> Tensors:
         if shares and (counts := self._uneven(op, shares)):
-            raise self.calls.refuse(Call(op), Refusal(f"the tensors have {counts} elements, and must all have the same"))
+            raise self.calls.refuse(Call(op), f"the tensors have {counts} elements, and must all have the same")
         return shares
 
     def _split(self, tensor: Tensor, rows: list[int]) -> list[int]:
         total = len(tensor) if tensor.dim() else 1
+        rows = list(rows)  # It may be an array or a tensor, which has no truth value.
         parts = rows or [total // self._size] * self._size
         if len(parts) != self._size or sum(parts) != total:
             why = f"{total} rows cannot be split {f'as {rows}' if rows else 'equally'} among {self._size} ranks"
-            raise self.calls.refuse(Call(Op.ALL_TO_ALL), Refusal(why))
+            raise self.calls.refuse(Call(Op.ALL_TO_ALL), why)
         return [part * (tensor.numel() // max(total, 1)) for part in parts]
 
     def barrier(self, opts: Any = None) -> Work:
@@ -118,6 +118,9 @@ class Group(dist.ProcessGroup):
         )
 
     def allgather_coalesced(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> Work:
+        if (lengths := [len(tensors) for tensors in outputs]) != [len(inputs)] * self._size:
+            why = f"the output lists have {lengths} tensors, and there must be {self._size} lists of {len(inputs)}"
+            raise self.calls.refuse(Call(Op.ALL_GATHER), why, turns=len(inputs))
         return self.allgather([list(by_rank) for by_rank in zip(*outputs, strict=True)], inputs, opts)
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
