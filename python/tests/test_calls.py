@@ -198,3 +198,19 @@ def test_one_store_serves_again_and_never_holds_the_secret(ranks, tmp_path, monk
     ranks(2, body, backend=None)
     stored = (tmp_path / "kept").read_bytes()
     assert b"127.0.0.1" in stored and secret.encode() not in stored
+
+
+def test_a_call_keeps_memory_that_its_tensor_lets_go_of(ranks):
+    def body(rank):
+        tensor = torch.ones(16 << 20)  # So large that freeing it unmaps it.
+        if rank == 0:
+            sending = dist.isend(tensor, 1)
+            tensor.data = torch.empty(0)
+            dist.barrier()
+            sending.wait()
+        else:
+            dist.barrier()
+            dist.recv(tensor.zero_(), 0)
+            assert tensor.all()
+
+    ranks(2, body)

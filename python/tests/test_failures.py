@@ -38,7 +38,10 @@ def test_disagreements_name_the_field(ranks):
 
 def test_a_refused_call_fails_on_every_rank(ranks):
     def body(rank):
+        freed = torch.ones(3)[1:]
+        freed.untyped_storage().resize_(0)
         for tensor, text in [
+            (freed, "no memory of its own"),
             (torch.ones(2, device="meta"), "on meta, and this backend takes only CPU tensors"),
             (torch.ones(2).to_sparse(), "sparse"),
             (torch.ones(2).to(torch.float8_e5m2), "float8_e5m2 cannot be reduced"),

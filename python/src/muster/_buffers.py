@@ -31,7 +31,8 @@ def type_of(tensors: Sequence[Tensor], reduces: bool) -> int:
             raise Refusal("a tensor is sparse, quantized or nested, and this backend takes only plain ones")
         if tensor.dtype != dtype:
             raise Refusal(f"the tensors are of both {dtype} and {tensor.dtype}")
-        if not tensor.data_ptr() and tensor.numel():
+        # A view of a storage that has been freed points at its offset from null.
+        if tensor.data_ptr() <= tensor.storage_offset() * dtype.itemsize and tensor.numel():
             raise Refusal(f"a {type(tensor).__name__} has no memory of its own")
     if dtype in TYPES:
         return TYPES[dtype]
@@ -57,6 +58,8 @@ class Buffer:
         self.length = sum(map(Tensor.numel, self._tensors))
         self._copy = None
         if _lie_in_a_row(self._tensors):
+            # A tensor alone does not keep its memory: `tensor.data = other` lets go of it.
+            self._storages = [tensor.untyped_storage() for tensor in self._tensors]
             self.address = self._tensors[0].data_ptr() if self._tensors else None
             return
         with torch.inference_mode():
