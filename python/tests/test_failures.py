@@ -2,6 +2,7 @@ import multiprocessing
 import os
 import signal
 import socket
+import sys
 import threading
 from datetime import timedelta
 
@@ -170,5 +171,20 @@ def test_a_call_that_fails_on_one_rank_takes_all_its_turns(ranks):
             with pytest.raises((RuntimeError, TypeError) if rank else muster.AbortError):
                 call()
             still_works()
+
+    ranks(2, body)
+
+
+def test_an_uncaught_exception_does_not_wait_for_unfinished_calls(ranks):
+    def body(rank):
+        if rank == 0:
+            future = dist.all_reduce(torch.ones(1), async_op=True).get_future()
+            sys.last_value = ValueError()  # A forked rank does not end through the interpreter, which sets this.
+            sys.modules["muster._group"]._leave()
+            with pytest.raises(RuntimeError, match="ending with ValueError"):
+                future.wait()
+        else:
+            with pytest.raises(muster.PeerLostError):
+                dist.recv(torch.ones(1), 0)
 
     ranks(2, body)

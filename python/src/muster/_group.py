@@ -1,6 +1,8 @@
 """The process group: each of PyTorch's calls, as calls of the engine's."""
 
 import atexit
+import contextlib
+import sys
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -33,10 +35,16 @@ def create(options: Any) -> "Group":
 
 @atexit.register
 def _leave() -> None:
-    if not is_forked():
-        for group in reversed(_open.copy()):
-            group.shutdown()
-        completers.join()
+    if is_forked():
+        return
+    # Every group must end, even if one cannot close: the interpreter is about to free its tensors.
+    with contextlib.ExitStack() as steps:
+        steps.callback(completers.join)
+        for group in _open:
+            steps.callback(group.shutdown)
+            # After an uncaught exception, closing would wait for calls that peers may never make.
+            if (error := getattr(sys, "last_value", None)) is not None:
+                group.calls.cancel(f"the process is ending with {type(error).__name__}")
 
 
 def _listed(tensors: Tensor | Tensors) -> Tensors:
