@@ -188,3 +188,17 @@ def test_an_uncaught_exception_does_not_wait_for_unfinished_calls(ranks):
                 dist.recv(torch.ones(1), 0)
 
     ranks(2, body)
+
+
+def test_an_interrupted_shutdown_leaves_no_call_running(ranks):
+    def body(rank):
+        group = dist.new_group([0, 1])
+        if rank == 0:
+            work = dist.all_reduce(torch.ones(1), group=group, async_op=True)
+            with pytest.raises(KeyboardInterrupt):
+                threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+                dist.destroy_process_group(group)
+            assert work.is_completed()
+        still_works()
+
+    ranks(2, body)

@@ -121,9 +121,15 @@ class Calls:
         self.cancel("the process group was destroyed", only=Op.RECEIVE)
         closing = Operation()
         engine().muster_close(closing.number, self.group)
-        closing.result()
-        members.pop(self.group, None)
-        self._sweep()
+        try:
+            closing.result()
+        finally:
+            # If closing was interrupted or gave up, calls may still hold memory that goes with this group.
+            self.cancel("the process group was destroyed")
+            for operation in self._started.copy():
+                operation.wait()
+            members.pop(self.group, None)
+            self._sweep()
 
     def _sweep(self) -> None:
         for operation in self._started.copy():
