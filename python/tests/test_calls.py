@@ -169,6 +169,8 @@ def test_subgroups_and_functional_collectives(ranks):
             group = dist.new_group(members)
             if rank in members:
                 same(functional.all_reduce(torch.tensor([rank]), "sum", group).wait(), [sum(members)])
+                dist.all_reduce(wrapped := functional.all_reduce(torch.tensor([rank]), "sum", group), group=group)
+                same(wrapped.wait(), [2 * sum(members)])
                 dist.destroy_process_group(group)
 
     ranks(SIZE, body)

@@ -21,10 +21,15 @@ class Refusal(Exception):
     """Says why a call cannot be made."""
 
 
+def _plain(tensor: Tensor) -> Tensor:
+    """A functional collective's result only wraps its tensor, which it gives up once it is waited for."""
+    return tensor.trigger_wait() if hasattr(tensor, "trigger_wait") else tensor
+
+
 def type_of(tensors: Sequence[Tensor], reduces: bool) -> int:
     """Checks a call's tensors. A type that the engine lacks can still be moved, as integers."""
     dtype = tensors[0].dtype if tensors else torch.uint8
-    for tensor in tensors:
+    for tensor in map(_plain, tensors):
         if not tensor.is_cpu:
             raise Refusal(f"a tensor is on {tensor.device}, and this backend takes only CPU tensors")
         if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
@@ -54,7 +59,7 @@ class Buffer:
     """Some tensors, one after another. They are used where they lie if they can be, and otherwise through a copy."""
 
     def __init__(self, tensors: Sequence[Tensor], read: bool) -> None:
-        self._tensors = [tensor for tensor in tensors if tensor.numel()]
+        self._tensors = [_plain(tensor) for tensor in tensors if tensor.numel()]
         self.length = sum(map(Tensor.numel, self._tensors))
         self._copy = None
         if _lie_in_a_row(self._tensors):
