@@ -59,7 +59,9 @@ func (g *Group) secondStage(c *call) {
 	} else if err := g.prepareData(c, c.learned); err != nil {
 		g.abort(c, err)
 	} else {
+		c.ticks = 0 // This stage may wait on other ranks, which have yet to be asked.
 		g.run(c)
+		g.watch()
 	}
 }
 

@@ -100,6 +100,9 @@ func (s *stepper) runInView(ctx context.Context) error {
 	if verdict.Donor < 0 {
 		return ErrStateLost
 	}
+	if len(verdict.Needy) > 0 && g.tooSmall() { // A newcomer is still in Join, and a donor that waited for it would let nobody in.
+		return g.awaitChange(ctx, true)
+	}
 	if len(verdict.Needy) > 0 && (needy || g.rank == verdict.Donor) {
 		if err := s.shareState(ctx, verdict); err != nil {
 			return err

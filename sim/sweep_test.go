@@ -26,6 +26,8 @@ func TestTheSweepPasses(t *testing.T) {
 func TestSeedsThatNeedRareTimingPass(t *testing.T) {
 	for seed, timing := range map[uint64]string{
 		28286: "a link breaks just as its peer's record is dropped",
+		31964: "a newcomer that lacks the state enters a view that is too small",
+		73234: "the second stage of a call waits on a rank that has gone on, and that the first never asked",
 		93023: "an evicted member is in a view that is recovered too late",
 	} {
 		if report := sweep.Run(seed, sweep.Options{}); !report.OK {
