@@ -141,7 +141,7 @@ func (a *groupActor) Receive(ctx actor.Context) {
 	case *finished:
 		g.finished((*collective)(m))
 	case *arriving:
-		g.announce(m)
+		g.passToWorker((*env.Packet)(m), m)
 	case *flowing:
 		g.flowing((*collective)(m).assigned)
 	case reportsFrom:

@@ -59,6 +59,9 @@ func (c *collective) travels(step *algorithms.Step, chunk int) bool {
 	return chunk == 0 || c.span(step).Len > chunk*c.chunkLen
 }
 
+// travels is the same for a step of an open lane, whose size is known.
+func (c *cell) travels() bool { return c.lane.chunk == 0 || c.size > 0 }
+
 func (l *lane) wire(r *route) {
 	l.route, l.cells = r, slices.Grow(l.cells[:0], len(r.Steps))[:len(r.Steps)]
 	for i := range l.cells {
@@ -115,7 +118,7 @@ func (c *collective) adjust(l *lane) {
 
 func (c *collective) skipEmptyReceives(l *lane) {
 	for i := range l.cells {
-		if at := &l.cells[i]; at.step.Kind == algorithms.Receive && !c.travels(at.step, l.chunk) {
+		if at := &l.cells[i]; at.step.Kind == algorithms.Receive && !at.travels() {
 			c.enable(at)
 		}
 	}
@@ -131,7 +134,7 @@ func (c *collective) enable(at *cell) {
 			c.lastReady.nextReady = at
 		}
 		c.lastReady = at
-	case kind == algorithms.Send && (at.size > 0 || at.lane.chunk == 0):
+	case kind == algorithms.Send && at.travels():
 		c.send(at)
 	default:
 		at.done = true

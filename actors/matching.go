@@ -52,8 +52,12 @@ func (g *Group) deliver(c *call, p *env.Packet) {
 	}
 }
 
-func (g *Group) announce(p *arriving) {
-	if c := g.calls.find(callKey{p.Stream, p.Sequence}); c != nil && g.isForWorker(c, (*env.Packet)(p)) {
-		c.worker.mailbox.PostUserMessage(p)
+// passToWorker gives a packet, or word that it is arriving, to the collective that runs its job. It reports whether there is one.
+func (g *Group) passToWorker(p *env.Packet, message any) bool {
+	c := g.calls.find(callKey{p.Stream, p.Sequence})
+	if c == nil || !g.isForWorker(c, p) {
+		return false
 	}
+	c.worker.mailbox.PostUserMessage(message)
+	return true
 }

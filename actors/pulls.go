@@ -42,12 +42,15 @@ func (c *collective) mayWait(step *algorithms.Step) bool {
 func (c *collective) offerPull(at *cell, data []byte) bool {
 	n, step := c.node, at.step
 	index, found := n.findRegion(data)
-	if !found && c.route.fansOut[at.id] && c.mayWait(step) {
-		if data = c.onStage(at, data); data != nil {
-			index, found = n.findRegion(data)
-		}
+	if !found && !c.route.fansOut[at.id] || !c.mayWait(step) {
+		return false
 	}
-	if !found || !c.mayWait(step) || !n.canRead(c.route.members[step.Peer], n.regions[index]) {
+	if !found {
+		if data = c.onStage(at, data); data == nil {
+			return false
+		}
+		index, _ = n.findRegion(data)
+	} else if !n.canRead(c.route.members[step.Peer], n.regions[index]) {
 		return false
 	}
 	if len(c.exposed) == 0 {
@@ -99,7 +102,7 @@ func (c *collective) endPulls(failed bool) {
 func (c *collective) pull(at *cell, place messages.Place) {
 	step := at.step
 	rank := c.route.ranks[step.Peer]
-	l := c.group.members[rank].linkOn(0)
+	l := c.route.members[step.Peer].linkOn(0)
 	if l == nil {
 		c.lost(rank)
 		return

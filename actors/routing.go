@@ -49,13 +49,9 @@ func (n *node) openGroup(id uint32) *Group {
 
 // routePacket passes on a packet, or word that it is arriving. One that its group would only forward goes straight to the collective.
 func (n *node) routePacket(p *env.Packet, message any) {
-	if g := n.openGroup(p.To); g != nil {
-		if c := g.calls.find(callKey{p.Stream, p.Sequence}); c != nil && g.isForWorker(c, p) {
-			c.worker.mailbox.PostUserMessage(message)
-			return
-		}
+	if g := n.openGroup(p.To); g == nil || !g.passToWorker(p, message) {
+		n.route(p.To, message)
 	}
-	n.route(p.To, message)
 }
 
 // route passes a message from a link to the group that it is for.
